@@ -1,0 +1,51 @@
+"""A desk's settings: the defaults, then this process's `MIDTURN_*` variables, then the log."""
+
+import os
+import zoneinfo
+from functools import cache
+from typing import Annotated, Literal
+
+from pydantic import AfterValidator, BaseModel, ConfigDict, Field, PositiveInt, TypeAdapter
+
+from midturn.errors import InvalidInputError
+from midturn.trigger import Delivery
+from midturn.validation import Keyword, parse
+
+
+@cache
+def _zones() -> dict[str, str]:
+    return {name.lower(): name for name in zoneinfo.available_timezones() - {"localtime"}}
+
+
+def _zone(name: str) -> str:
+    if zone := _zones().get("_".join(name.lower().split())):
+        return zone
+    raise ValueError(f"{name!r} is not an IANA time zone, such as 'Asia/Kolkata'")
+
+
+class Settings(BaseModel):
+    """What `SteeringInbox.configure` can set. A `timezone` of None is the runner's own."""
+
+    model_config = ConfigDict(frozen=True, extra="forbid")
+
+    timezone: Annotated[str, AfterValidator(_zone)] | None = None
+    skip: Annotated[Literal["all", "effects"], Keyword] = "all"
+    delivery: Annotated[Delivery, Keyword] = "all"
+    max_waiting: PositiveInt = 100
+    max_text_bytes: PositiveInt = 256 * 1024
+    max_attachments: PositiveInt = 10
+    max_attachment_bytes: PositiveInt = 5 * 1024 * 1024
+    approval_timeout: Annotated[float, Field(gt=0, le=86_400)] = 300
+    starved_after: PositiveInt = 5
+
+
+SETTINGS = TypeAdapter(Settings)
+
+
+def from_environment() -> Settings:
+    """This process's defaults: `MIDTURN_SKIP` for `skip`, and so on."""
+    values = {name: os.environ.get(f"MIDTURN_{name.upper()}") for name in Settings.model_fields}
+    try:
+        return parse(SETTINGS, {name: value for name, value in values.items() if value})
+    except InvalidInputError as error:
+        raise InvalidInputError(f"A MIDTURN_* variable is wrong. {error}") from None
