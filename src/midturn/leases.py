@@ -1,0 +1,57 @@
+"""Leases say that a runner is alive. They decide only when a takeover may start: the log fences."""
+
+import asyncio
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+
+from midturn.errors import StoreUnavailableError
+from midturn.stores.base import Store
+from midturn.tasks import stop
+
+LEASE_SECONDS = 6.0
+RENEW_SECONDS = 1.5
+
+
+class Leases:
+    """Renews the leases of this process's runners, all in one write."""
+
+    def __init__(self, store: Store) -> None:
+        self._store = store
+        self._held: list[str] = []
+        self._renewed: dict[str, float] = {}
+        self._task: asyncio.Task[None] | None = None
+
+    @contextmanager
+    def holding(self, runner: str) -> Iterator[None]:
+        """Keep a lease fresh. Afterwards it runs out by itself unless held again."""
+        self._task = self._task or asyncio.create_task(self._keep())
+        self._held.append(runner)
+        try:
+            yield
+        finally:
+            self._held.remove(runner)
+
+    async def ensure(self, runner: str) -> None:
+        """Renew now, unless that was done a moment ago."""
+        if time.monotonic() - self._renewed.get(runner, -LEASE_SECONDS) > LEASE_SECONDS / 2:
+            await self._renew([runner])
+
+    async def end(self, runner: str) -> None:
+        self._renewed.pop(runner, None)
+        await self._store.end_lease(runner)
+
+    async def _renew(self, runners: list[str]) -> None:
+        started = time.monotonic()
+        await self._store.renew(runners, LEASE_SECONDS)
+        self._renewed |= dict.fromkeys(runners, started)
+
+    async def _keep(self) -> None:
+        while True:
+            await asyncio.sleep(RENEW_SECONDS)
+            if self._held:
+                with suppress(StoreUnavailableError):
+                    await self._renew(sorted(set(self._held)))
+
+    async def close(self) -> None:
+        await stop(self._task)

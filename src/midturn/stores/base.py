@@ -1,0 +1,221 @@
+"""The tables, and every query that the two databases share."""
+
+import asyncio
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any, ClassVar, NamedTuple
+
+from pydantic import ValidationError
+
+from midturn.errors import LogDamagedError
+from midturn.events import Event
+from midturn.rules.draft import Entry
+
+FORMAT = 1
+
+SCHEMA = """
+CREATE TABLE midturn_store (format INTEGER NOT NULL, secret TEXT NOT NULL);
+CREATE TABLE midturn_desks (
+    desk TEXT PRIMARY KEY, previous BIGINT NOT NULL, seq BIGINT NOT NULL,
+    has_work BOOLEAN NOT NULL, owner TEXT
+) {clustered};
+CREATE INDEX midturn_desks_with_work ON midturn_desks (has_work) WHERE has_work;
+CREATE TABLE midturn_events (
+    position {integer} PRIMARY KEY, desk TEXT NOT NULL, seq BIGINT NOT NULL,
+    trigger_id TEXT, hash TEXT NOT NULL, body TEXT NOT NULL, UNIQUE (desk, seq)
+);
+CREATE INDEX midturn_events_by_trigger ON midturn_events (trigger_id, desk)
+    WHERE trigger_id IS NOT NULL;
+CREATE TABLE midturn_snapshots (desk TEXT PRIMARY KEY, state TEXT NOT NULL);
+CREATE TABLE midturn_blobs (
+    desk TEXT, sha256 TEXT, seq BIGINT NOT NULL, data {bytes} NOT NULL, PRIMARY KEY (desk, sha256)
+);
+CREATE TABLE midturn_leases (runner TEXT PRIMARY KEY, expires_at DOUBLE PRECISION NOT NULL);
+CREATE TABLE midturn_cursors (name TEXT, desk TEXT, done BIGINT NOT NULL, PRIMARY KEY (name, desk));
+CREATE TABLE midturn_transcripts (
+    id {serial} PRIMARY KEY, project TEXT NOT NULL, session TEXT NOT NULL, subpath TEXT NOT NULL,
+    mtime BIGINT NOT NULL, entries TEXT NOT NULL
+);
+CREATE INDEX midturn_transcripts_by_key ON midturn_transcripts (project, session, subpath);
+"""
+
+# Each takes its rows as `VALUES …` or `SELECT …`.
+MOVE_HEADS = """INSERT INTO midturn_desks {} ON CONFLICT (desk) DO UPDATE
+    SET previous = excluded.previous, seq = excluded.seq,
+        has_work = excluded.has_work, owner = excluded.owner
+    WHERE midturn_desks.seq = excluded.previous"""
+PUT_SNAPSHOTS = (
+    "INSERT INTO midturn_snapshots {} ON CONFLICT (desk) DO UPDATE SET state = excluded.state"
+)
+PUT_BLOBS = (
+    "INSERT INTO midturn_blobs {} ON CONFLICT (desk, sha256) DO UPDATE SET seq = excluded.seq"
+)
+
+Row = Sequence[Any]
+
+
+class Append(NamedTuple):
+    """Entries for one desk, to be stored with all that goes with them, or not at all."""
+
+    desk: str
+    entries: Sequence[Entry]
+    has_work: bool
+    owner: str | None
+    snapshot: str | None
+    blobs: Mapping[str, bytes]
+
+
+class Rows(NamedTuple):
+    """A batch of appends, table by table."""
+
+    desks: list[Row]
+    events: list[Row]
+    snapshots: list[Row]
+    blobs: list[Row]
+
+    @classmethod
+    def of(cls, batch: Sequence[Append]) -> "Rows":
+        return cls(
+            [(a.desk, a.entries[0].seq - 1, a.entries[-1].seq, a.has_work, a.owner) for a in batch],
+            [(a.desk, *entry) for a in batch for entry in a.entries],
+            [(a.desk, a.snapshot) for a in batch if a.snapshot],
+            [(a.desk, sha, a.entries[-1].seq, b) for a in batch for sha, b in a.blobs.items()],
+        )
+
+
+class Store(ABC):
+    """Any method may raise `StoreUnavailableError`."""
+
+    NOW: ClassVar[str]
+    """SQL for the database's clock, in seconds, so that hosts need not agree on the time."""
+
+    name: str
+    """Safe to show: it holds no password."""
+
+    @abstractmethod
+    async def open(self, *, create: bool) -> None: ...
+
+    @abstractmethod
+    async def close(self) -> None: ...
+
+    @abstractmethod
+    async def read(self, sql: str, *args: object) -> Sequence[Row]: ...
+
+    @abstractmethod
+    async def write(self, sql: str, *args: object) -> None: ...
+
+    @abstractmethod
+    def append(self, batch: Sequence[Append]) -> asyncio.Future[set[str]]:
+        """Commit a batch durably. The result names the desks whose log had moved on instead."""
+
+    @abstractmethod
+    async def listen(self, ring: Callable[[], None]) -> None:
+        """Until cancelled, call `ring` soon after another process appends. It may miss some."""
+
+    async def secret(self) -> str:
+        return str((await self.read("SELECT secret FROM midturn_store"))[0][0])
+
+    # The log
+
+    async def _events(self, where: str, *args: object) -> list[Event]:
+        rows = await self.read(f"SELECT position, hash, body FROM midturn_events {where}", *args)
+        events = []
+        for position, hash_, body in rows:
+            whole = f'{body[:-1]},"hash":"{hash_}","position":{position}}}'
+            try:
+                events.append(Event.model_validate_json(whole))
+            except ValidationError:
+                raise LogDamagedError(self.name, f"row {position} is not an event") from None
+        return events
+
+    async def events(self, desk: str | None, after: int, limit: int) -> list[Event]:
+        """A desk's events after a seq or, with no desk, all events after a position."""
+        if desk is None:
+            return await self._events(
+                "WHERE position > $1 ORDER BY position LIMIT $2", after, limit
+            )
+        where = "WHERE desk = $1 AND seq > $2 ORDER BY seq LIMIT $3"
+        return await self._events(where, desk, after, limit)
+
+    async def events_about(self, desk: str, trigger_id: str) -> list[Event]:
+        where = "WHERE trigger_id = $1 AND desk = $2 ORDER BY position"
+        return await self._events(where, trigger_id, desk)
+
+    async def position(self) -> int:
+        return int((await self.read("SELECT max(position) FROM midturn_events"))[0][0] or 0)
+
+    async def changes(self, after: int) -> Sequence[Row]:
+        """The desk, last seq and last position of each log that grew after a position."""
+        return await self.read(
+            "SELECT desk, max(seq), max(position) FROM "
+            "(SELECT desk, seq, position FROM midturn_events WHERE position > $1 "
+            "ORDER BY position LIMIT 10000) AS recent GROUP BY desk",
+            after,
+        )
+
+    async def desks(self) -> list[str]:
+        return sorted(row[0] for row in await self.read("SELECT desk FROM midturn_desks"))
+
+    async def unserved_desks(self) -> list[str]:
+        """The desks that have work, and no owner with a live lease."""
+        rows = await self.read(
+            "SELECT desk FROM midturn_desks WHERE has_work AND NOT EXISTS "
+            f"(SELECT 1 FROM midturn_leases WHERE runner = owner AND expires_at > {self.NOW})"
+        )
+        return [row[0] for row in rows]
+
+    async def head(self, desk: str) -> int:
+        rows = await self.read("SELECT seq FROM midturn_desks WHERE desk = $1", desk)
+        return int(rows[0][0]) if rows else 0
+
+    async def snapshot(self, desk: str) -> str | None:
+        rows = await self.read("SELECT state FROM midturn_snapshots WHERE desk = $1", desk)
+        return str(rows[0][0]) if rows else None
+
+    async def blob(self, desk: str, sha256: str) -> bytes | None:
+        sql = "SELECT data FROM midturn_blobs WHERE desk = $1 AND sha256 = $2"
+        rows = await self.read(sql, desk, sha256)
+        return bytes(rows[0][0]) if rows else None
+
+    async def drop(self, desk: str, through: int) -> None:
+        """Delete a desk's oldest events, and the attachments that only they refer to."""
+        first = await self.events(desk, 0, 1)
+        for seq in [*range(first[0].seq, through, 5000), through]:  # short holds on the write lock
+            await self.write("DELETE FROM midturn_events WHERE desk = $1 AND seq <= $2", desk, seq)
+        await self.write("DELETE FROM midturn_blobs WHERE desk = $1 AND seq <= $2", desk, through)
+
+    # Leases
+
+    async def renew(self, runners: Sequence[str], seconds: float) -> None:
+        rows = ", ".join(f"(${n + 1}, {self.NOW} + {seconds})" for n in range(len(runners)))
+        await self.write(
+            f"INSERT INTO midturn_leases VALUES {rows} "
+            "ON CONFLICT (runner) DO UPDATE SET expires_at = excluded.expires_at",
+            *runners,
+        )
+
+    async def end_lease(self, runner: str) -> None:
+        sql = f"DELETE FROM midturn_leases WHERE runner = $1 OR expires_at < {self.NOW} - 3600"
+        await self.write(sql, runner)
+
+    async def alive(self, runner: str) -> bool:
+        sql = f"SELECT 1 FROM midturn_leases WHERE runner = $1 AND expires_at > {self.NOW}"
+        return bool(await self.read(sql, runner))
+
+    # Named subscribers
+
+    async def cursor(self, name: str, desk: str) -> int | None:
+        sql = "SELECT done FROM midturn_cursors WHERE name = $1 AND desk = $2"
+        rows = await self.read(sql, name, desk)
+        return int(rows[0][0]) if rows else None
+
+    async def slowest_cursor(self, desk: str) -> int | None:
+        rows = await self.read("SELECT min(done) FROM midturn_cursors WHERE desk = $1", desk)
+        return None if rows[0][0] is None else int(rows[0][0])
+
+    async def move_cursor(self, name: str, desk: str, done: int) -> None:
+        await self.write(
+            "INSERT INTO midturn_cursors VALUES ($1, $2, $3) "
+            "ON CONFLICT (name, desk) DO UPDATE SET done = excluded.done",
+            *(name, desk, done),
+        )

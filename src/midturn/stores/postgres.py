@@ -1,0 +1,174 @@
+"""The PostgreSQL store, for desks on several hosts.
+
+Every write is one statement, so a frozen client never holds a lock and PgBouncer's transaction mode
+needs nothing special. An append locks the one row of `midturn_clock` until it commits. Positions
+thus appear in order, which a sequence cannot promise, and a reader of all desks misses nothing.
+"""
+
+import asyncio
+import secrets
+from collections.abc import Callable, Sequence
+from contextlib import suppress
+from typing import Any
+from urllib.parse import urlsplit
+
+import asyncpg
+
+from midturn.errors import InvalidInputError, NotFoundError, StoreFormatError, StoreUnavailableError
+from midturn.stores import base
+from midturn.stores.base import Append, Row, Rows, Store
+
+TIMEOUT = 10
+RETRY_AFTER = (0, 0.05, 0.25)
+"""Seconds before each try. Retrying is safe: an append that did commit conflicts with itself."""
+
+_BROKEN = (
+    OSError,
+    asyncpg.InterfaceError,
+    asyncpg.InternalClientError,
+    asyncpg.PostgresConnectionError,
+    asyncpg.OperatorInterventionError,
+    asyncpg.DeadlockDetectedError,
+)
+_WON = "WHERE desk IN (SELECT desk FROM won)"
+_HEADS = (
+    "SELECT d.* FROM clock, unnest($1::text[], $2::int8[], $3::int8[], $4::bool[], $5::text[]) d"
+)
+_SNAPSHOTS = f"SELECT * FROM unnest($11::text[], $12::text[]) s (desk) {_WON}"
+_BLOBS = (
+    f"SELECT * FROM unnest($13::text[], $14::text[], $15::int8[], $16::bytea[]) b (desk) {_WON}"
+)
+_APPEND = f"""
+WITH clock AS (
+    UPDATE midturn_clock SET position = position + cardinality($6::text[])
+    WHERE current_setting('synchronous_commit') != 'off'
+        OR set_config('synchronous_commit', 'on', true) = 'on'
+    RETURNING position - cardinality($6::text[]) AS start
+), won AS (
+    {base.MOVE_HEADS.format(_HEADS)} RETURNING desk
+), events AS (
+    INSERT INTO midturn_events SELECT start + n, desk, seq, trigger_id, hash, body
+    FROM clock, unnest($6::text[], $7::int8[], $8::text[], $9::text[], $10::text[])
+        WITH ORDINALITY e (desk, seq, trigger_id, hash, body, n) {_WON}
+), snapshots AS (
+    {base.PUT_SNAPSHOTS.format(_SNAPSHOTS)}
+), blobs AS (
+    {base.PUT_BLOBS.format(_BLOBS)}
+)
+SELECT desk FROM won"""
+_WIDTHS = (5, 5, 2, 4)  # of each table's rows
+
+
+class PostgresStore(Store):
+    NOW = "extract(epoch FROM clock_timestamp())"
+
+    def __init__(self, url: str) -> None:
+        self._url = url
+        self._pool: Any = None
+        self._notifier: asyncio.Task[None] | None = None
+        self._unannounced = False
+        self._id = secrets.token_hex(8)
+        try:
+            parts = urlsplit(url)
+            if "@" in parts.path + parts.fragment or url.count("@") > 1 or "@" in parts.query:
+                raise ValueError  # part of the password would be taken for the host, and shown
+        except ValueError:
+            raise InvalidInputError(
+                "The PostgreSQL URL is malformed. Percent-encode any @ / ? # [ ] in its password."
+            ) from None
+        self.name = f"postgresql://{parts.netloc.rpartition('@')[2]}{parts.path}"
+
+    async def open(self, *, create: bool) -> None:
+        self._pool = await asyncpg.create_pool(
+            self._url,
+            min_size=0,
+            max_size=8,
+            timeout=TIMEOUT,
+            command_timeout=TIMEOUT,
+            statement_cache_size=0,  # PgBouncer may hand each statement to another server
+            reset=_no_reset,
+        )
+        if not (await self.read("SELECT to_regclass('midturn_store')"))[0][0]:
+            if not create:
+                raise NotFoundError("store at", self.name)
+            await self.write(_creation())
+        if (version := (await self.read("SELECT format FROM midturn_store"))[0][0]) > base.FORMAT:
+            raise StoreFormatError(self.name, version)
+
+    async def close(self) -> None:
+        if self._notifier:
+            await self._notifier
+        if self._pool:
+            with suppress(TimeoutError, *_BROKEN):
+                await asyncio.wait_for(self._pool.close(), TIMEOUT)
+
+    async def read(self, sql: str, *args: object) -> Sequence[Row]:
+        failure: Exception | None = None
+        for delay in RETRY_AFTER:
+            if delay:
+                await asyncio.sleep(delay)
+            try:
+                async with self._pool.acquire(timeout=TIMEOUT) as connection:
+                    rows: Sequence[Row] = await connection.fetch(sql, *args)
+                    return rows
+            except (*_BROKEN, asyncpg.PostgresError, ValueError) as error:
+                failure = error
+                if isinstance(error, TimeoutError) or not isinstance(error, _BROKEN):
+                    break
+        cause = str(failure).partition("\n")[0] or type(failure).__name__  # DETAIL may quote a row
+        raise StoreUnavailableError(self.name, cause)
+
+    async def write(self, sql: str, *args: object) -> None:
+        await self.read(sql, *args)
+
+    def append(self, batch: Sequence[Append]) -> asyncio.Future[set[str]]:
+        return asyncio.ensure_future(self._append(batch))
+
+    async def _append(self, batch: Sequence[Append]) -> set[str]:
+        tables = zip(Rows.of(batch), _WIDTHS, strict=True)
+        columns = [[row[n] for row in rows] for rows, width in tables for n in range(width)]
+        won = await self.read(_APPEND, *columns)
+        self._unannounced = True
+        if not self._notifier or self._notifier.done():
+            self._notifier = asyncio.create_task(self._notify())
+        return {a.desk for a in batch} - {row[0] for row in won}
+
+    async def _notify(self) -> None:
+        """NOTIFY takes a server-wide lock, so it is sent after commits, and once for many."""
+        while self._unannounced:
+            self._unannounced = False
+            with suppress(StoreUnavailableError):
+                await self.write("SELECT pg_notify('midturn', $1)", self._id)
+            await asyncio.sleep(0.002)
+
+    async def listen(self, ring: Callable[[], None]) -> None:
+        def notified(_connection: object, _pid: int, _channel: str, sender: str) -> None:
+            if sender != self._id:
+                ring()
+
+        while True:
+            with suppress(*_BROKEN, asyncpg.PostgresError):
+                connection = await asyncpg.connect(self._url, statement_cache_size=0)
+                try:
+                    await connection.add_listener("midturn", notified)
+                    ring()
+                    while not connection.is_closed():
+                        await asyncio.sleep(1)
+                finally:
+                    connection.terminate()
+            await asyncio.sleep(1)
+
+
+async def _no_reset(_connection: object) -> None:
+    """Nothing here leaves state on a connection, so the pool can skip a round trip."""
+
+
+def _creation() -> str:
+    types = {"integer": "BIGINT", "serial": "BIGINT GENERATED ALWAYS AS IDENTITY", "bytes": "BYTEA"}
+    return f"""DO $$ BEGIN
+        PERFORM pg_advisory_xact_lock(hashtext('midturn'));
+        {base.SCHEMA.format(**types, clustered="")}
+        CREATE TABLE midturn_clock AS SELECT 0::bigint AS position;
+        INSERT INTO midturn_store VALUES ({base.FORMAT}, gen_random_uuid());
+    EXCEPTION WHEN duplicate_table OR unique_violation THEN -- another process was first
+    END $$"""

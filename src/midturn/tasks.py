@@ -1,0 +1,45 @@
+"""Small asyncio tools."""
+
+import asyncio
+import logging
+from collections.abc import Awaitable, Callable, Coroutine
+from typing import Any, TypeVar
+
+from midturn.errors import StoreUnavailableError
+
+T = TypeVar("T")
+log = logging.getLogger("midturn")
+
+
+async def uninterrupted(work: Coroutine[Any, Any, T]) -> T:
+    """Finish `work` even if the caller is cancelled, and only then pass the cancellation on."""
+    task, cancelled = asyncio.create_task(work), None
+    while not task.done():
+        try:
+            await asyncio.wait([task])
+        except asyncio.CancelledError as error:
+            cancelled = error
+    if cancelled:
+        raise cancelled from (None if task.cancelled() else task.exception())
+    return task.result()
+
+
+async def stop(*tasks: asyncio.Task[Any] | None) -> None:
+    """Cancel tasks and wait for them to end."""
+    running = [task for task in tasks if task]
+    for task in running:
+        task.cancel()
+    await asyncio.gather(*running, return_exceptions=True)
+
+
+async def patiently(attempt: Callable[[], Awaitable[T]]) -> T:
+    """Try until the store answers."""
+    warned = False
+    while True:
+        try:
+            return await attempt()
+        except StoreUnavailableError as error:
+            if not warned:
+                log.warning("Waiting for the store %s (%s)", error.store, error.cause)
+            warned = True
+        await asyncio.sleep(0.25)
