@@ -1,0 +1,130 @@
+"""A Messages API on loopback that follows a script, and records what it is sent."""
+
+import asyncio
+import inspect
+import json
+import tempfile
+import time
+import uuid
+from collections.abc import AsyncIterator, Callable, Sequence
+from contextlib import suppress
+from pathlib import Path
+from typing import Any, Self
+
+from aiohttp import web
+from claude_agent_sdk import ClaudeAgentOptions
+
+from midturn.testing.sandbox import sealed_options
+from midturn.testing.script import Call, Fail, Reply, Request, Script, Step, Think
+
+_USAGE = {"input_tokens": 10, "output_tokens": 5}
+
+
+class ScriptedModel:
+    """`script` is a list of replies, then "done" for ever, or a function of the request.
+
+    An exception in that function is raised again on leaving the `async with` block.
+    """
+
+    def __init__(self, script: Script = ()) -> None:
+        self.script = script
+        self.requests: list[Request] = []
+        self._arrived = asyncio.Condition()
+        self._errors: list[Exception] = []
+
+    async def __aenter__(self) -> Self:
+        app = web.Application(client_max_size=1 << 30)
+        app.router.add_post("/v1/messages", self._serve)
+        self._server = web.AppRunner(app, shutdown_timeout=0.1, handler_cancellation=True)
+        await self._server.setup()
+        await web.TCPSite(self._server, "127.0.0.1", 0).start()
+        self.url = f"http://127.0.0.1:{self._server.addresses[0][1]}"
+        self._home = tempfile.TemporaryDirectory(prefix="midturn-", ignore_cleanup_errors=True)
+        return self
+
+    async def __aexit__(self, *_: object) -> None:
+        await self._server.cleanup()
+        self._home.cleanup()
+        if self._errors:
+            raise self._errors[0]
+
+    def options(self, **overrides: Any) -> ClaudeAgentOptions:
+        """SDK options for this model: a dummy key, a throwaway config folder, no built-in tools."""
+        return sealed_options(self.url, Path(self._home.name), **overrides)
+
+    async def request(self, index: int, timeout: float = 30) -> Request:
+        """Wait for a request, counting from 0."""
+        return await self._first(lambda r: r.index == index, f"request {index}", timeout)
+
+    async def heard(self, text: str, timeout: float = 30) -> Request:
+        """Wait for the first request that holds `text`."""
+        return await self._first(lambda r: text in r.text, repr(text[:80]), timeout)
+
+    async def _first(self, wanted: Callable[[Request], bool], what: str, timeout: float) -> Request:
+        try:
+            async with asyncio.timeout(timeout), self._arrived:
+                await self._arrived.wait_for(lambda: any(map(wanted, self.requests)))
+        except TimeoutError:
+            raise AssertionError(f"The model did not get {what} within {timeout} s.") from None
+        return next(filter(wanted, self.requests))
+
+    async def _reply_to(self, request: Request) -> Reply:
+        if not callable(self.script):
+            return self.script[request.index] if request.index < len(self.script) else "done"
+        try:
+            reply = self.script(request)
+            return await reply if inspect.isawaitable(reply) else reply
+        except Exception as error:
+            self._errors.append(error)
+            return Fail(500, "the script raised")
+
+    async def _serve(self, http: web.Request) -> web.StreamResponse:
+        at, body = time.monotonic(), await http.json()
+        self.requests.append(request := Request(len(self.requests), at, body))
+        async with self._arrived:
+            self._arrived.notify_all()
+        reply = await self._reply_to(request)
+        if isinstance(reply, Fail):
+            error = {"type": "error", "error": {"type": "api_error", "message": reply.message}}
+            return web.json_response(error, status=reply.status)
+        steps = [reply] if isinstance(reply, Step) else reply
+        response = web.StreamResponse(headers={"Content-Type": "text/event-stream"})
+        with suppress(ConnectionError):  # the CLI hangs up when it is interrupted
+            await response.prepare(http)
+            async for event in _stream(steps, body["model"]):
+                await response.write(
+                    f"event: {event['type']}\ndata: {json.dumps(event)}\n\n".encode()
+                )
+        return response
+
+
+async def _stream(steps: Sequence[Step], model: str) -> AsyncIterator[dict[str, Any]]:
+    message = {"id": f"msg_{uuid.uuid4().hex}", "type": "message", "role": "assistant"}
+    yield {
+        "type": "message_start",
+        "message": message | {"model": model, "content": [], "usage": _USAGE},
+    }
+    index = 0
+    for step in steps:
+        if isinstance(step, Think):
+            await asyncio.sleep(step.seconds)
+        elif isinstance(step, asyncio.Event):
+            await step.wait()
+        else:
+            block, delta = _block(step)
+            yield {"type": "content_block_start", "index": index, "content_block": block}
+            yield {"type": "content_block_delta", "index": index, "delta": delta}
+            yield {"type": "content_block_stop", "index": index}
+            index += 1
+    reason = "tool_use" if any(isinstance(step, Call) for step in steps) else "end_turn"
+    yield {"type": "message_delta", "delta": {"stop_reason": reason}, "usage": _USAGE}
+    yield {"type": "message_stop"}
+
+
+def _block(step: str | Call) -> tuple[dict[str, Any], dict[str, Any]]:
+    if isinstance(step, str):
+        return {"type": "text", "text": ""}, {"type": "text_delta", "text": step}
+    return (
+        {"type": "tool_use", "id": f"toolu_{uuid.uuid4().hex}", "name": step.name, "input": {}},
+        {"type": "input_json_delta", "partial_json": json.dumps(step.input)},
+    )
