@@ -1,0 +1,67 @@
+"""Writing events for other tools."""
+
+import csv
+import json
+import unicodedata
+from collections.abc import Callable
+from typing import Any, TextIO
+from urllib.parse import quote
+
+from midturn.events import Event
+from midturn.validation import visible
+
+Writer = Callable[[Event], object]
+
+_FROM_PAYLOAD = ("trigger_id", "sender", "text", "state", "call_id", "tool_name", "outcome")
+
+
+def to_cloudevent(event: Event) -> dict[str, Any]:
+    """CloudEvents 1.0, in its JSON format. The extension attributes keep the chain checkable."""
+    p = event.payload
+    optional = {
+        "subject": p.get("trigger_id") or p.get("call_id"),
+        "traceparent": p.get("traceparent"),
+    }
+    return {
+        "specversion": "1.0",
+        "id": str(event.seq),
+        "source": f"/midturn/desks/{quote(event.desk, safe='')}",
+        "type": f"midturn.{event.kind}",
+        "time": event.created_at.isoformat(timespec="microseconds"),
+        **{name: value for name, value in optional.items() if value},
+        "sequence": f"{event.seq:019}",  # that extension is ordered as text
+        "hash": event.hash,
+        "prevhash": event.prev_hash,
+        "datacontenttype": "application/json",
+        "data": p,
+    }
+
+
+def write_cloudevents(file: TextIO) -> Writer:
+    """One to a line, in ASCII, so that no character can act on a terminal or split a line."""
+    return lambda event: file.write(json.dumps(to_cloudevent(event)) + "\n")
+
+
+def write_csv(file: TextIO) -> Writer:
+    """Open `file` with `newline=""`. The `payload` column is exact; the others are for reading."""
+    rows = csv.writer(file, quoting=csv.QUOTE_ALL)
+    rows.writerow(["desk", "seq", "time", "kind", *_FROM_PAYLOAD, "payload", "prev_hash", "hash"])
+    return lambda event: rows.writerow(
+        [
+            event.desk,
+            event.seq,
+            event.created_at.isoformat(timespec="microseconds"),
+            event.kind,
+            *(_cell(event.payload.get(name) or "") for name in _FROM_PAYLOAD),
+            json.dumps(event.payload),
+            event.prev_hash,
+            event.hash,
+        ]
+    )
+
+
+def _cell(text: str) -> str:
+    """A spreadsheet runs a cell that starts like a formula, unless a quote mark comes first."""
+    text = visible(text, keep="\n")
+    is_formula = unicodedata.normalize("NFKC", text.lstrip()[:1]) in ("=", "+", "-", "@")
+    return f"'{text}" if is_formula else text
