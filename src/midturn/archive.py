@@ -16,7 +16,7 @@ async def status(bus: EventBus, desk: str, trigger_id: str) -> Status:
     if not (message := message_from(events)):
         raise NotFoundError("message", trigger_id)
     found = Status.model_validate(message)
-    if reply_seq := events[-1].payload.get("reply_seq"):
+    if reply_seq := max(event.payload.get("reply_seq", 0) for event in events):
         (reply,) = await bus.store.events(desk, reply_seq - 1, 1)
         return found.model_copy(update={"reply": reply.payload["text"]})
     return found

@@ -23,6 +23,7 @@ from midturn.rules.state import ToolCall
 from midturn.rules.turns import Ending
 from midturn.runner import Runner
 from midturn.turn import Turn
+from midturn.validation import too_deep
 
 Json = dict[str, Any]
 
@@ -136,10 +137,11 @@ class Hooks:
 
     async def admit(self, data: Json, veto: str | None = None) -> str | None:
         """Admit the call, after any hold, or say why not. `veto` is the host's own refusal."""
+        as_json = self.runner.scrub(json.dumps(data["tool_input"], ensure_ascii=False))
         call = ToolCall(
             call_id=data["tool_use_id"],
             tool_name=data["tool_name"],
-            input=json.loads(self.runner.scrub(json.dumps(data["tool_input"], ensure_ascii=False))),
+            input={"json": as_json} if too_deep(data["tool_input"]) else json.loads(as_json),
             side_effects=not self._read_only(data["tool_name"]),
             agent_id=data.get("agent_id"),
         )

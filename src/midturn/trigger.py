@@ -18,7 +18,7 @@ from pydantic import (
 )
 
 from midturn.attachment import Attachment, check_content
-from midturn.validation import Keyword, Label, Text
+from midturn.validation import MAX_NESTING, Keyword, Label, Text, too_deep
 
 Mode = Literal["steer", "now", "note", "follow_up"]
 Delivery = Literal["all", "one_at_a_time"]
@@ -27,6 +27,8 @@ MAX_METADATA_BYTES = 16 * 1024
 
 
 def _small_json(metadata: dict[str, JsonValue]) -> dict[str, JsonValue]:
+    if too_deep(metadata):
+        raise ValueError(f"is nested more than {MAX_NESTING} levels deep")
     size = len(json.dumps(metadata, ensure_ascii=False, allow_nan=False).encode())
     if size > MAX_METADATA_BYTES:
         raise ValueError(f"is {size:,} bytes as JSON, of {MAX_METADATA_BYTES:,} allowed")

@@ -17,6 +17,7 @@ from midturn.errors import InvalidInputError
 
 T = TypeVar("T")
 
+MAX_NESTING = 64
 _UNSEEN = re.compile(r"[\x00-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff]")
 
 
@@ -52,6 +53,14 @@ Keyword = BeforeValidator(keyword)
 TEXT, LABEL = TypeAdapter[str](Text), TypeAdapter[str](Label)
 
 
+def too_deep(value: object, levels: int = MAX_NESTING) -> bool:
+    """JSON parsers have a depth limit, and an event that one cannot read would damage the log."""
+    if not isinstance(value, dict | list):
+        return False
+    inner = value.values() if isinstance(value, dict) else value
+    return not levels or any(too_deep(item, levels - 1) for item in inner)
+
+
 def storable(text: str) -> str:
     """For text that cannot be refused, such as a tool's result: lone surrogates become "?"."""
     return text.encode(errors="replace").decode()
@@ -62,6 +71,7 @@ def explain(errors: Iterable[Mapping[str, Any]], name: str = "") -> str:
     found = (
         (".".join(map(str, error["loc"])) or name, error["msg"].removeprefix("Value error, "))
         for error in errors
+        if error["type"] != "default_factory_not_called"  # only an echo of another error
     )
     return "; ".join(f"{where}: {what}" if where else what for where, what in found)
 

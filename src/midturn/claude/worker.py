@@ -87,7 +87,8 @@ class Worker:
         wanted = {
             n for n in unserved if n not in self._visits and self._failures.get(n, (0, 0))[1] <= now
         }
-        self._line = dict.fromkeys([*(name for name in self._line if name in wanted), *wanted])
+        shuffled = random.sample(sorted(wanted), len(wanted))  # or all workers would pick the same
+        self._line = dict.fromkeys([*(name for name in self._line if name in wanted), *shuffled])
         if self._line and len(self._visits) < self._max_desks:
             name = next(iter(self._line))  # one a scan, so that other workers get their share
             del self._line[name]

@@ -1,6 +1,7 @@
 """Stores append at an expected position, read, and wake readers. They know no policy."""
 
 import os
+import re
 
 from midturn.errors import InvalidInputError
 from midturn.stores.base import Store
@@ -10,6 +11,8 @@ def store_for(location: str | os.PathLike[str]) -> Store:
     """The store at a file path or a PostgreSQL URL, not yet opened."""
     location = os.fspath(location).strip()
     scheme, is_url, _ = location.partition("://")
+    if re.match(r"(host|dbname|user|password|port)\s*=|postgres(ql)?:(?!//)", location):
+        raise InvalidInputError("Give PostgreSQL's address as a postgresql:// URL.")
     if not is_url:
         from midturn.stores.sqlite import SQLiteStore
 

@@ -10,7 +10,7 @@ import secrets
 from collections.abc import Callable, Sequence
 from contextlib import suppress
 from typing import Any
-from urllib.parse import urlsplit
+from urllib.parse import parse_qs, urlsplit
 
 import asyncpg
 
@@ -70,11 +70,12 @@ class PostgresStore(Store):
         self._id = secrets.token_hex(8)
         try:
             parts = urlsplit(url)
-            if "@" in parts.path + parts.fragment or url.count("@") > 1 or "@" in parts.query:
+            parse_qs(parts.query, strict_parsing=True)
+            if "@" in parts.path + parts.fragment or url.count("@") != ("@" in parts.netloc):
                 raise ValueError  # part of the password would be taken for the host, and shown
         except ValueError:
             raise InvalidInputError(
-                "The PostgreSQL URL is malformed. Percent-encode any @ / ? # [ ] in its password."
+                "The PostgreSQL URL is malformed. Percent-encode any @ / ? # & [ ] in its password."
             ) from None
         self.name = f"postgresql://{parts.netloc.rpartition('@')[2]}{parts.path}"
 

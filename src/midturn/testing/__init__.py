@@ -4,6 +4,6 @@ A script shows what midturn and the CLI do. It shows nothing about how a real mo
 """
 
 from midturn.testing.model import ScriptedModel
-from midturn.testing.script import Call, Fail, Reply, Request, Think
+from midturn.testing.script import Call, Fail, Reply, Request, Think, Usage
 
-__all__ = ["Call", "Fail", "Reply", "Request", "ScriptedModel", "Think"]
+__all__ = ["Call", "Fail", "Reply", "Request", "ScriptedModel", "Think", "Usage"]

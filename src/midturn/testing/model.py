@@ -15,9 +15,7 @@ from aiohttp import web
 from claude_agent_sdk import ClaudeAgentOptions
 
 from midturn.testing.sandbox import sealed_options
-from midturn.testing.script import Call, Fail, Reply, Request, Script, Step, Think
-
-_USAGE = {"input_tokens": 10, "output_tokens": 5}
+from midturn.testing.script import Call, Fail, Reply, Request, Script, Step, Think, Usage
 
 
 class ScriptedModel:
@@ -99,10 +97,12 @@ class ScriptedModel:
 
 
 async def _stream(steps: Sequence[Step], model: str) -> AsyncIterator[dict[str, Any]]:
+    tokens = next((step.input_tokens for step in steps if isinstance(step, Usage)), 10)
+    usage = {"input_tokens": tokens, "output_tokens": 5}
     message = {"id": f"msg_{uuid.uuid4().hex}", "type": "message", "role": "assistant"}
     yield {
         "type": "message_start",
-        "message": message | {"model": model, "content": [], "usage": _USAGE},
+        "message": message | {"model": model, "content": [], "usage": usage},
     }
     index = 0
     for step in steps:
@@ -110,14 +110,14 @@ async def _stream(steps: Sequence[Step], model: str) -> AsyncIterator[dict[str, 
             await asyncio.sleep(step.seconds)
         elif isinstance(step, asyncio.Event):
             await step.wait()
-        else:
+        elif not isinstance(step, Usage):
             block, delta = _block(step)
             yield {"type": "content_block_start", "index": index, "content_block": block}
             yield {"type": "content_block_delta", "index": index, "delta": delta}
             yield {"type": "content_block_stop", "index": index}
             index += 1
     reason = "tool_use" if any(isinstance(step, Call) for step in steps) else "end_turn"
-    yield {"type": "message_delta", "delta": {"stop_reason": reason}, "usage": _USAGE}
+    yield {"type": "message_delta", "delta": {"stop_reason": reason}, "usage": usage}
     yield {"type": "message_stop"}
 
 

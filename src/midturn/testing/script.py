@@ -31,7 +31,14 @@ class Fail:
     message: str = "scripted failure"
 
 
-Step = str | Call | Think | asyncio.Event
+@dataclass(frozen=True)
+class Usage:
+    """Report this many tokens for the request, to reach a budget or a compaction."""
+
+    input_tokens: int
+
+
+Step = str | Call | Think | Usage | asyncio.Event
 """Text to say, a call, a delay, or an event to wait for. Each is streamed as it is reached."""
 Reply = Step | Sequence[Step] | Fail
 
