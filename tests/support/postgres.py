@@ -1,0 +1,87 @@
+"""A throwaway PostgreSQL, and PgBouncer, on loopback. Neither runs as root."""
+
+import itertools
+import os
+import shutil
+import socket
+import subprocess
+import tempfile
+import time
+from contextlib import contextmanager
+from pathlib import Path
+
+USER = "nobody" if os.geteuid() == 0 else None
+PGBOUNCER = shutil.which("pgbouncer", path=f"{os.environ['PATH']}:/usr/sbin")
+_INITDB = max(Path("/usr/lib/postgresql").glob("*/bin/initdb"), default=shutil.which("initdb"))
+BIN = _INITDB and Path(_INITDB).resolve().parent
+
+
+def free_port():
+    with socket.create_server(("127.0.0.1", 0)) as probe:
+        return probe.getsockname()[1]
+
+
+def await_port(port):
+    for _ in range(600):
+        with socket.socket() as probe:
+            if probe.connect_ex(("127.0.0.1", port)) == 0:
+                return
+        time.sleep(0.05)
+    raise TimeoutError(f"nothing listens on {port}")
+
+
+class Postgres:
+    def __init__(self, parent=None):
+        self.folder, self.port = Path(tempfile.mkdtemp(prefix="pg-", dir=parent)), free_port()
+        self._names = itertools.count()
+        if USER:
+            shutil.chown(self.folder, USER)
+
+    def _run(self, program, *args, check=True):
+        command = [BIN / program, *map(str, args)]
+        return subprocess.run(command, user=USER, cwd=self.folder, capture_output=True, check=check)
+
+    def __enter__(self):
+        self._run("initdb", "data", "-U", "desk", "-A", "trust", "-E", "UTF8", "--no-sync")
+        self.start()
+        return self
+
+    def __exit__(self, *_):
+        self.stop()
+        shutil.rmtree(self.folder)
+
+    def start(self):
+        options = f"-p {self.port} -h 127.0.0.1 -k ''"
+        self._run("pg_ctl", "start", "-D", "data", "-l", "log", "-o", options)
+
+    def stop(self):
+        """As a crash: no checkpoint, and no goodbye to clients."""
+        self._run("pg_ctl", "stop", "-D", "data", "-m", "immediate", check=False)
+
+    def running(self):
+        return self._run("pg_ctl", "status", "-D", "data", check=False).returncode == 0
+
+    def new_database(self):
+        name = f"desks{next(self._names)}"
+        self._run("createdb", "-h", "127.0.0.1", "-p", self.port, "-U", "desk", name)
+        return f"postgresql://desk@127.0.0.1:{self.port}/{name}"
+
+    def psql(self, url, *args):
+        return self._run("psql", "-qAt", "-v", "ON_ERROR_STOP=1", *args, url).stdout.decode()
+
+    @contextmanager
+    def bouncer(self, url):
+        """The same database, through PgBouncer in transaction mode."""
+        port = free_port()
+        (self.folder / "users").write_text('"desk" ""\n')
+        (self.folder / "bouncer.ini").write_text(
+            f"[databases]\n* = host=127.0.0.1 port={self.port}\n[pgbouncer]\n"
+            f"listen_addr=127.0.0.1\nlisten_port={port}\nunix_socket_dir=\nauth_type=trust\n"
+            "auth_file=users\npool_mode=transaction\ndefault_pool_size=2\n"
+        )
+        with subprocess.Popen([PGBOUNCER, "-q", "bouncer.ini"], user=USER, cwd=self.folder) as run:
+            try:
+                await_port(port)
+                yield url.replace(str(self.port), str(port))
+            finally:
+                run.kill()
