@@ -32,11 +32,11 @@ class Chain:
     def feed(self, event: Event) -> None:
         last, self._last, self._first = self._last, event, self._first or event
         if hashlib.sha256(event.canonical().encode()).hexdigest() != event.hash:
-            self._fault(f"event {event.seq} does not match its hash")
+            self.fault(f"event {event.seq} does not match its hash")
         if last and event.seq != last.seq + 1:
-            self._fault(f"event {event.seq} comes straight after event {last.seq}")
+            self.fault(f"event {event.seq} comes straight after event {last.seq}")
         elif last and event.prev_hash != last.hash:
-            self._fault(f"event {event.seq} does not follow from event {last.seq}")
+            self.fault(f"event {event.seq} does not follow from event {last.seq}")
         if event.kind == EventKind.PRUNED:
             self._pruned_through = max(self._pruned_through, event.payload["through"])
         if self._kept in (self.head, event.hash, f"{event.seq - 1}:{event.prev_hash}"):
@@ -53,6 +53,6 @@ class Chain:
             faults.append("the kept head is not in the log: rewritten, cut short or since pruned")
         return faults
 
-    def _fault(self, text: str) -> None:
+    def fault(self, text: str) -> None:
         if len(self._faults) < MAX_FAULTS:
             self._faults.append(text)

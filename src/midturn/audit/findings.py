@@ -12,6 +12,8 @@ from pydantic import BaseModel
 from midturn.audit.chain import Chain
 from midturn.events import Event, EventKind
 
+_ENDS = (EventKind.TOOL_ENDED, EventKind.RECONCILED)
+
 
 class Instruction(BaseModel):
     trigger_id: str
@@ -77,7 +79,8 @@ class Audit:
         try:
             self._chain.feed(event)
             return self._order(event) if "call_id" in event.payload else self._message(event)
-        except (KeyError, TypeError, ValueError):  # only a changed event can, and the chain says so
+        except (KeyError, TypeError, ValueError):
+            self._chain.fault(f"event {event.seq} is not a whole {event.kind} event")
             return None
 
     def finish(self, expected_seq: int = 0) -> Iterator[Order | Summary]:
@@ -115,7 +118,7 @@ class Audit:
         if event.kind in (EventKind.TOOL_STARTED, EventKind.TOOL_BLOCKED) and p["side_effects"]:
             read, blocked = set(p["had_read"]), event.kind == EventKind.TOOL_BLOCKED
             order = Order(
-                **p,
+                **{name: p[name] for name in ("call_id", "tool_name", "input", "agent_id")},
                 seq=event.seq,
                 at=event.created_at,
                 outcome="blocked" if blocked else "running",
@@ -126,7 +129,7 @@ class Audit:
             if blocked:
                 return order
             self._orders[order.call_id] = order
-        elif event.kind in (EventKind.TOOL_ENDED, EventKind.RECONCILED) and p["side_effects"]:
+        elif event.kind in _ENDS and p["call_id"] in self._orders:
             outcome = p.get("outcome", "reconciled")
             ended = self._orders.pop(p["call_id"]).model_copy(
                 update={"outcome": outcome, "detail": p["result"]}

@@ -219,4 +219,5 @@ async def events(
     """The desk's events, for ever. Each `id` is a `seq`, and `Last-Event-ID` resumes after it."""
     inbox, after = start
     async for event in inbox.bus.subscribe(inbox.name, after):
-        yield ServerSentEvent(id=str(event.seq), raw_data=event.model_dump_json())
+        # In ASCII, because some clients end a line at U+2028 too.
+        yield ServerSentEvent(id=str(event.seq), raw_data=event.model_dump_json(ensure_ascii=True))
