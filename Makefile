@@ -13,15 +13,20 @@ test: $(VENV)/.has-dev
 	$(BIN)/mypy
 	$(BIN)/pytest -n 3 --dist worksteal
 
-bench: $(VENV)/.has-bench
-	$(BIN)/python -m benchmarks
+bench: $(VENV)/.has-bench .venv-peers/.ready
+	$(BIN)/python -m benchmarks $(ARGS)
 
 chaos: $(VENV)/.has-dev
-	$(BIN)/python -m benchmarks.chaos
+	$(BIN)/python -m benchmarks.chaos $(ARGS)
 
 $(BIN)/python:
 	$(PYTHON) -m venv $(VENV)
 
 $(VENV)/.has-%: pyproject.toml | $(BIN)/python
 	$(BIN)/python -m pip install --quiet --editable '.[$*]'
+	touch $@
+
+.venv-peers/.ready:
+	$(PYTHON) -m venv .venv-peers
+	.venv-peers/bin/python -m pip install --quiet penguiflow pydantic-deep
 	touch $@

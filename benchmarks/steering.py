@@ -1,0 +1,203 @@
+"""From `send()` to the model request that holds the message, and the cost of a quiet round."""
+
+import asyncio
+import itertools
+import random
+import statistics
+import time
+import uuid
+from collections import defaultdict
+from contextlib import asynccontextmanager
+from typing import NamedTuple
+
+from claude_agent_sdk import ClaudeSDKClient, HookMatcher
+
+from benchmarks.measure import Row, medians, ms
+from midturn import EventBus, SteeringInbox
+from midturn.claude import Desk, with_steering
+from midturn.testing import ScriptedModel, Think
+from tests.support.floor import QUOTE, Broker, order, quote, running
+
+TURNS, AT_ONCE, STOP = 60, 8, "stop that"
+
+
+class Workload(NamedTuple):
+    """Ranges: of thinking before a round, of calls in it, and of each kind of call's seconds."""
+
+    think: tuple
+    calls: tuple
+    quotes: list
+    orders: tuple
+
+    def turn(self, rng):
+        """Three replies, and the moment at which the message comes."""
+        replies, length, quantities = [], 0, itertools.count(1)
+        for _ in range(3):
+            replies.append(reply := [Think(rng.uniform(*self.think))])
+            length += reply[0].seconds
+            for span in rng.choices([*self.quotes, self.orders], k=rng.randint(*self.calls)):
+                length += (seconds := rng.uniform(*span))
+                is_order = span is self.orders
+                reply.append(
+                    order(next(quantities), seconds=seconds) if is_order else quote(seconds=seconds)
+                )
+        return replies, rng.uniform(0, length)
+
+
+REFERENCE = Workload((0.4, 1.6), (1, 3), [(0.05, 0.3), (0.5, 1.5)], (0.1, 0.3))
+LONG_THOUGHTS = Workload((1.5, 3.5), (1, 1), [(0.05, 0.2)], (0.5, 1.5))
+
+
+@asynccontextmanager
+async def sdk_queue(options, priority):
+    async def send(text):
+        async def message():
+            body = {"role": "user", "content": text}
+            yield {"type": "user", "message": body, "uuid": str(uuid.uuid4()), "priority": priority}
+
+        await client.query(message())
+        return []
+
+    async def read():
+        async for _ in client.receive_messages():
+            pass
+
+    async with ClaudeSDKClient(options) as client, running(read()):
+        yield send
+
+
+@asynccontextmanager
+async def desk(options, mode):
+    async def send(text):
+        return [call.input.get("qty") for call in (await inbox.send(text, mode=mode)).in_flight]
+
+    async with EventBus(options.cwd / "desks.db") as bus:
+        inbox = SteeringInbox(bus, "equities")
+        async with running(Desk(inbox, options, read_only=[QUOTE]).run()):
+            yield send
+
+
+CONTENDERS = {
+    "SDK query()": (sdk_queue, "next"),
+    "midturn steer": (desk, "steer"),
+    'SDK priority "now"': (sdk_queue, "now"),
+    "midturn now": (desk, "now"),
+}
+
+
+async def interject(name, replies, moment):
+    """The wait in seconds, the stale orders and the cut orders of one turn."""
+    (connect, how), broker, plan = CONTENDERS[name], Broker(), iter(replies)
+    async with (
+        ScriptedModel(lambda r: "done" if STOP in r.text else next(plan, "done")) as model,
+        connect(model.options(**broker.options()), how) as send,
+    ):
+        await send("work the order")
+        await model.request(0)
+        await asyncio.sleep(moment)
+        sent = time.monotonic()
+        known = {*await send(STOP), *broker.orders}
+        heard = await model.heard(STOP)
+        await asyncio.sleep(0.4)
+        cut = len(broker.orders) - len(broker.fills)
+        return heard.at - sent, len(set(broker.orders) - known), cut
+
+
+class Result(NamedTuple):
+    mean: float
+    median: float
+    stale: int
+    cut: int
+
+    def show(self, figure):
+        return f"{ms(getattr(self, figure))}, {self.stale} stale, {self.cut} cut"
+
+
+async def race(workload, seed):
+    rng, places, trials = random.Random(seed), asyncio.Semaphore(AT_ONCE), defaultdict(list)
+
+    async def trial(name, turn):
+        async with places:
+            trials[name].append(await interject(name, *turn))
+
+    turns = [workload.turn(rng) for _ in range(TURNS)]
+    await asyncio.gather(*(trial(name, turn) for turn in turns for name in CONTENDERS))
+    columns = {name: list(zip(*trials[name], strict=True)) for name in CONTENDERS}
+    return {
+        name: Result(statistics.mean(waits), statistics.median(waits), sum(stale), sum(cut))
+        for name, (waits, stale, cut) in columns.items()
+    }
+
+
+def rows(title, results, targets):
+    queue, steer, sdk_now, now = results.values()
+    for mode, ours, times in [("steer", steer, 2), ("now", now, 20)]:
+        gain = queue.mean / ours.mean
+        yield Row(
+            f"{title}, `{mode}`, mean",
+            ours.show("mean"),
+            f"SDK `query()`: {queue.show('mean')}",
+            f"{gain:.1f}x sooner",
+            f"at least {times}x" * targets,
+            gain >= times and not ours.stale + ours.cut,
+        )
+    cost = now.median / sdk_now.median
+    yield Row(
+        f"{title}, `now`, median",
+        now.show("median"),
+        f"SDK `now`: {sdk_now.show('median')}",
+        f"{cost:.2f}x the time",
+        "within 1.25x" * targets,
+        cost <= 1.25 and not now.cut,
+    )
+
+
+async def latency(run):
+    results = await race(REFERENCE, run.seed)
+    if run.chart:
+        from benchmarks.chart import draw
+
+        draw(results, TURNS, run.chart)
+    for row in rows("Send to request", results, targets=True):
+        yield row
+
+
+async def long_thoughts(run):
+    for row in rows("Long thoughts", await race(LONG_THOUGHTS, run.seed), targets=False):
+        yield row
+
+
+@asynccontextmanager
+async def idle_hooks(options, _):
+    """The SDK with a callback that does nothing on each event that midturn hooks."""
+
+    async def nothing(*_):
+        return {}
+
+    async with EventBus(options.cwd / "desks.db") as bus:
+        events = with_steering(options, SteeringInbox(bus, "unused")).hooks
+    options.hooks = {event: [HookMatcher(hooks=[nothing])] for event in events}
+    async with sdk_queue(options, "next") as send:
+        yield send
+
+
+async def quiet_round(_):
+    async def measure(connect):
+        async with (
+            ScriptedModel([order(n) if n % 2 else quote() for n in range(40)]) as model,
+            connect(model.options(**Broker().options()), "steer") as send,
+        ):
+            await send("work the order")
+            await model.request(40)
+        return statistics.median(b.at - a.at for a, b in itertools.pairwise(model.requests))
+
+    ours, theirs = await medians(lambda: measure(desk), lambda: measure(idle_hooks), rounds=9)
+    cost = ours / theirs
+    yield Row(
+        "A tool round with nothing waiting",
+        ms(ours),
+        f"no-op hooks: {ms(theirs)}",
+        f"{cost:.2f}x the time",
+        "within 1.25x",
+        cost <= 1.25,
+    )
