@@ -67,7 +67,7 @@ class Changes:
 
     def appended(self) -> None:
         """This process has appended. Only the store knows the positions that it gave out."""
-        if None in self._heads:
+        if self._tasks and None in self._heads:
             self._rung.set()
 
     def _watch(self) -> None:

@@ -1,61 +1,62 @@
-"""Group commit: the desks that queued commands during one commit share the next."""
+"""Group commit: the desks that queued commands while the store was busy share one commit."""
 
 import asyncio
-from collections.abc import Awaitable
-from typing import TYPE_CHECKING, Any, TypeVar
+from functools import partial
+from typing import TYPE_CHECKING
 
 from midturn.changes import Changes
-from midturn.settings import Settings
-from midturn.stores.base import Store
+from midturn.settings import Settings, over
+from midturn.stores.base import Outcome, Store
+from midturn.tasks import Background
 
 if TYPE_CHECKING:
     from midturn.journal import Journal, Proposal
 
-T = TypeVar("T")
+LANES = 2
+"""The store writes one batch while the event loop prepares the next."""
+CROWD = 32
+"""More desks than this are split between the lanes."""
 
 
 class Committer:
     def __init__(self, store: Store, changes: Changes, defaults: Settings) -> None:
-        self.store, self.changes, self.defaults = store, changes, defaults
+        self.store, self.changes, self.in_force = store, changes, over(defaults)
         self.loop = asyncio.get_running_loop()
         self._ready: list[Journal] = []
-        self._committing = False
-        self._tasks: set[asyncio.Future[Any]] = set()
+        self._free_lanes, self._scheduled = LANES, False
+        self.background = Background()
 
     def enlist(self, journal: "Journal") -> None:
         self._ready.append(journal)
-        if not self._committing:
-            self._committing = True
+        self._schedule()
+
+    def _schedule(self) -> None:
+        if not self._scheduled:
+            self._scheduled = True
             self.loop.call_soon(self._commit)
 
-    def spawn(self, work: Awaitable[T]) -> asyncio.Future[T]:
-        self._tasks.add(task := asyncio.ensure_future(work))
-        task.add_done_callback(self._tasks.discard)
-        return task
-
     def _commit(self) -> None:
-        ready, self._ready = self._ready, []
-        proposals = [proposal for journal in ready if (proposal := journal.propose())]
-        if not proposals:
-            self._committing = False
-            return
-        result = self.spawn(self.store.append([proposal.append for proposal in proposals]))
-        result.add_done_callback(lambda _: self._finish(proposals, result))
+        self._scheduled = False
+        while self._ready and self._free_lanes:
+            share = max(CROWD, -(-len(self._ready) // self._free_lanes))
+            ready, self._ready = self._ready[:share], self._ready[share:]
+            if proposals := [proposal for journal in ready if (proposal := journal.propose())]:
+                self._free_lanes -= 1
+                batch = [proposal.append for proposal in proposals]
+                self.store.append(batch, partial(self._finish, proposals))
 
-    def _finish(self, proposals: list["Proposal"], result: asyncio.Future[set[str]]) -> None:
-        error = (
-            RuntimeError("The commit was cancelled.") if result.cancelled() else result.exception()
-        )
+    def _finish(self, proposals: list["Proposal"], outcome: Outcome) -> None:
         for proposal in proposals:
-            if isinstance(error, Exception):
-                proposal.journal.failed(proposal.commands, error)
-            elif proposal.append.desk in result.result():
-                self.spawn(proposal.journal.conflicted(proposal))
+            if isinstance(outcome, Exception):
+                proposal.journal.failed(proposal.commands, outcome)
+            elif proposal.append.desk in outcome:
+                self.background.start(proposal.journal.conflicted(proposal))
             else:
                 proposal.journal.committed(proposal)
         self.changes.appended()
-        self.loop.call_soon(self._commit)  # after the senders just answered have sent again
+        self._free_lanes += 1
+        self._schedule()  # after the senders just answered have sent again
 
     async def close(self) -> None:
-        while self._tasks or self._committing:
-            await (asyncio.wait(self._tasks) if self._tasks else asyncio.sleep(0))
+        while self._ready or self._free_lanes < LANES or self.background.tasks:
+            await asyncio.sleep(0.001)

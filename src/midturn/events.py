@@ -1,11 +1,11 @@
 """Events: the entries of a desk's log. `docs/events.md` lists each kind's payload."""
 
-import json
+from dataclasses import dataclass
 from datetime import datetime
 from enum import StrEnum
 from typing import Any
 
-from pydantic import BaseModel, ConfigDict
+from pydantic import BaseModel, ConfigDict, Field
 
 
 class EventKind(StrEnum):
@@ -45,9 +45,6 @@ class EventKind(StrEnum):
     PRUNED = "pruned"
 
 
-_encode = json.JSONEncoder(ensure_ascii=False, separators=(",", ":"), check_circular=False).encode
-
-
 class Event(BaseModel):
     """One entry of a desk's log. `seq` counts from 1 with no gaps."""
 
@@ -60,20 +57,20 @@ class Event(BaseModel):
     payload: dict[str, Any]
     prev_hash: str
     """The `hash` of the event before; empty for a desk's first."""
-    hash: str = ""
-    """The SHA-256 of `canonical()`, in hex."""
-    position: int = 0
+    hash: str
+    """The SHA-256 of `body`, in hex."""
+    position: int
     """Its place among the events of all desks. Rises in commit order, and may have gaps."""
+    body: str = Field("", exclude=True, repr=False)
+    """The fields up to `prev_hash`, as the JSON text that is stored."""
 
-    def canonical(self) -> str:
-        """The JSON text that is stored and hashed."""
-        return _encode(
-            {
-                "desk": self.desk,
-                "seq": self.seq,
-                "kind": self.kind,
-                "created_at": self.created_at.isoformat(timespec="microseconds"),
-                "payload": self.payload,
-                "prev_hash": self.prev_hash,
-            }
-        )
+
+@dataclass(slots=True)
+class Entry:
+    """An event on its way to the store."""
+
+    seq: int
+    kind: EventKind
+    payload: dict[str, Any]
+    hash: str
+    body: str

@@ -12,7 +12,7 @@ from midturn import archive, telemetry
 from midturn.attachment import Attachment
 from midturn.bus import EventBus
 from midturn.errors import KeyConflictError, NotFoundError, NotWaitingError
-from midturn.events import Event, EventKind
+from midturn.events import Entry, EventKind
 from midturn.journal import Journal
 from midturn.rules import controls, frame, gate, handover, queue
 from midturn.rules.draft import Draft
@@ -64,8 +64,9 @@ class SteeringInbox:
             KeyConflictError: The key was used for other content.
             TurnEndedError: The turn that `only_into` names is not running.
         """
-        fields: dict[str, object] = {"text": text, "sender": sender, "source": source}
-        for name, value in (
+        fields: dict[str, object] = {"text": text, "sender": sender}
+        for name, value in (  # a default needs no checking
+            ("source", None if source == "user" else source),
             ("mode", mode),
             ("key", key),
             ("attachments", attachments or None),
@@ -100,11 +101,12 @@ class SteeringInbox:
         redirect: bool = False,
     ) -> Receipt:
         journal, content = self._journal, queue.content_of(trigger)
-        files = zip(content["attachments"], trigger.attachments, strict=True)
-        blobs = {file["sha256"]: attachment.data for file, attachment in files}
-        traceparent, checked = telemetry.traceparent(), 0
+        traceparent, checked, blobs = telemetry.traceparent(), 0, None
+        if trigger.attachments:
+            files = zip(content["attachments"], trigger.attachments, strict=True)
+            blobs = {file["sha256"]: attachment.data for file, attachment in files}
 
-        def receive(d: Draft) -> Event | None:
+        def receive(d: Draft) -> Entry | None:
             # If a message settled after the lookup below, it may have been this one: look again.
             if trigger.id in d.desk.messages or (maybe_seen and d.desk.settled_at > checked):
                 return None

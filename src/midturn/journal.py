@@ -18,16 +18,16 @@ from midturn import telemetry
 from midturn.changes import PAGE
 from midturn.committer import Committer
 from midturn.errors import LogDamagedError, StoreUnavailableError
-from midturn.events import EventKind
-from midturn.rules.draft import Draft, Entry
+from midturn.events import Entry
+from midturn.rules.draft import Draft
 from midturn.rules.fold import fold
 from midturn.rules.state import DeskState
 from midturn.stores.base import Append
+from midturn.tasks import settle
 
 T = TypeVar("T")
 
 SNAPSHOT_BYTES = 16 * 1024
-"""A snapshot is due after this much log, or as much as the last one took if that is more."""
 
 _SNAPSHOT = TypeAdapter(DeskState)
 
@@ -38,14 +38,6 @@ class Command:
     blobs: Mapping[str, bytes] | None
     answer: asyncio.Future[Any]
     outcome: Any = None
-
-    def finish(self, outcome: object) -> None:
-        if self.answer.done():
-            return
-        if isinstance(outcome, Exception):
-            self.answer.set_exception(outcome)
-        else:
-            self.answer.set_result(outcome)
 
 
 @dataclass(slots=True)
@@ -68,7 +60,7 @@ class Journal:
         self._committer, self._store = committer, committer.store
         self._queue: list[Command] = []
         self._busy = self._loaded = False
-        self._snapshot_size = self._since_snapshot = 0
+        self._snapshot_seq = self._snapshot_size = self._since_snapshot = 0
 
     def run(
         self, rule: Callable[[Draft], T], blobs: Mapping[str, bytes] | None = None
@@ -102,24 +94,26 @@ class Journal:
             await asyncio.sleep(0.25)
 
     def draft(self, state: DeskState | None = None) -> Draft:
-        return Draft(state or self.state, datetime.now(UTC), self._committer.defaults)
+        return Draft(state or self.state, datetime.now(UTC), self._committer.in_force)
 
     # What follows runs for one batch of commands at a time.
 
     def _next(self) -> None:
         self._busy = bool(self._queue)
         if self._busy and (not self._loaded or self.head.value > self.state.seq):
-            self._committer.spawn(self.recover([]))
+            self._committer.background.start(self.recover([]))
         elif self._busy:
             self._committer.enlist(self)
 
     def propose(self) -> Proposal | None:
         """Run the queued rules. With nothing to append, see to the commands here."""
-        commands, self._queue = [c for c in self._queue if not c.answer.done()], []
-        state, drafts = self.state, []
+        commands, self._queue = self._queue, []
+        state, drafts, size, pruned = self.state, [], 0, False
         entries: list[Entry] = []
         blobs: dict[str, bytes] = {}
         for command in commands:
+            if command.answer.cancelled():
+                continue
             draft = self.draft(state)
             try:
                 command.outcome = command.rule(draft)
@@ -132,31 +126,41 @@ class Journal:
                 entries += draft.entries
                 blobs.update(command.blobs or ())
         if not entries:
-            self._committer.spawn(self._verify(commands))
+            self._committer.background.start(self._verify(commands))
             return None
-        size = sum([len(entry.body) for entry in entries])
-        due = self._since_snapshot + size > max(SNAPSHOT_BYTES, self._snapshot_size)
-        # After a prune, a snapshot is all that is left of the dropped events.
-        due = due or any(draft.events[-1].kind == EventKind.PRUNED for draft in drafts)
+        for entry in entries:
+            size += len(entry.body)
+            pruned |= entry.kind == "pruned"  # a snapshot is all that is left of those events
+        due = pruned or self._snapshot_pays(state, size)
         snapshot = _SNAPSHOT.dump_json(state, exclude_defaults=True).decode() if due else None
-        append = Append(state.name, entries, state.has_work, state.owner, snapshot, blobs)
+        work = state.has_work, state.owner
+        changed = work != (self.state.has_work, self.state.owner)
+        append = Append(state.name, entries, work if changed else None, snapshot, blobs)
         return Proposal(self, commands, drafts, append, size)
+
+    def _snapshot_pays(self, state: DeskState, size: int) -> bool:
+        """Whether it would be cheaper to read than the log since the last one."""
+        shorter = state.seq - self._snapshot_seq > 2 * len(state.messages)
+        return shorter and self._since_snapshot + size > max(SNAPSHOT_BYTES, self._snapshot_size)
 
     def committed(self, proposal: Proposal) -> None:
         before, snapshot = self.state, proposal.append.snapshot
         self.state = proposal.drafts[-1].desk
         self._since_snapshot += proposal.size
         if snapshot:
-            self._snapshot_size, self._since_snapshot = len(snapshot), 0
+            self._note_snapshot(self.state, snapshot)
         for command in proposal.commands:
-            command.finish(command.outcome)
+            settle(command.answer, command.outcome)
         self.head.reach(self.state.seq)
         self._next()
         telemetry.observe(before, proposal.drafts)
 
+    def _note_snapshot(self, state: DeskState, snapshot: str) -> None:
+        self._snapshot_seq, self._snapshot_size, self._since_snapshot = state.seq, len(snapshot), 0
+
     def failed(self, commands: list[Command], error: Exception) -> None:
         for command in commands:
-            command.finish(error)
+            settle(command.answer, error)
         self._next()
 
     async def conflicted(self, proposal: Proposal) -> None:
@@ -191,7 +195,7 @@ class Journal:
             self._queue[:0] = commands
         else:
             for command in commands:
-                command.finish(command.outcome)
+                settle(command.answer, command.outcome)
         return self._next()
 
     async def _catch_up(self) -> None:
@@ -201,7 +205,7 @@ class Journal:
             if not self._loaded:
                 snapshot = await self._store.snapshot(name)
                 state = _SNAPSHOT.validate_json(snapshot) if snapshot else DeskState(name)
-                self._snapshot_size, self._since_snapshot = len(snapshot or ""), 0
+                self._note_snapshot(state, snapshot or "")
                 self.head.value = min(self.head.value, state.seq)
             events = await self._store.events(name, state.seq, PAGE)
             broken = bool(events) and events[0].seq != state.seq + 1
@@ -214,7 +218,7 @@ class Journal:
             while events:
                 for event in events:
                     fold(state, event)
-                    self._since_snapshot += len(event.canonical())
+                    self._since_snapshot += len(event.body)
                 full = len(events) == PAGE
                 events = await self._store.events(name, state.seq, PAGE) if full else []
             self.state, self._loaded = state, True

@@ -2,7 +2,8 @@
 
 import os
 import zoneinfo
-from functools import cache
+from collections.abc import Callable
+from functools import cache, lru_cache
 from typing import Annotated, Literal
 
 from pydantic import AfterValidator, BaseModel, ConfigDict, Field, PositiveInt, TypeAdapter
@@ -40,6 +41,13 @@ class Settings(BaseModel):
 
 
 SETTINGS = TypeAdapter(Settings)
+
+InForce = Callable[..., Settings]
+"""Gives a desk's settings from the (name, value) pairs that its log has set."""
+
+
+def over(defaults: Settings) -> InForce:
+    return lru_cache(1024)(lambda *chosen: defaults.model_copy(update=dict(chosen)))
 
 
 def from_environment() -> Settings:

@@ -11,6 +11,31 @@ T = TypeVar("T")
 log = logging.getLogger("midturn")
 
 
+class Background:
+    """Owns tasks that end by themselves."""
+
+    def __init__(self) -> None:
+        self.tasks: set[asyncio.Task[None]] = set()
+
+    def start(self, work: Coroutine[Any, Any, None]) -> None:
+        self.tasks.add(task := asyncio.create_task(work))
+        task.add_done_callback(self.tasks.discard)
+
+    async def finish(self) -> None:
+        while self.tasks:
+            await asyncio.wait(self.tasks)
+
+
+def settle(future: asyncio.Future[Any], outcome: object) -> None:
+    """Give a future its result or its exception, unless it was cancelled."""
+    if future.done():
+        return
+    if isinstance(outcome, Exception):
+        future.set_exception(outcome)
+    else:
+        future.set_result(outcome)
+
+
 async def uninterrupted(work: Coroutine[Any, Any, T]) -> T:
     """Finish `work` even if the caller is cancelled, and only then pass the cancellation on."""
     task, cancelled = asyncio.create_task(work), None

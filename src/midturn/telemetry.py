@@ -11,7 +11,7 @@ from datetime import datetime
 from functools import cache
 from typing import TYPE_CHECKING
 
-from midturn.events import Event, EventKind
+from midturn.events import Entry, EventKind
 from midturn.rules.draft import Draft
 from midturn.rules.state import DeskState, Message
 from midturn.tasks import log
@@ -82,14 +82,14 @@ def observe(before: DeskState, drafts: Iterable[Draft]) -> None:
     try:
         for draft in drafts:
             messages = before.messages | draft.desk.messages
-            for event in draft.events:
-                _record(event, messages)
+            for event in draft.entries:
+                _record(draft, event, messages)
             before = draft.desk
     except Exception:
         log.exception("Telemetry failed")  # an exporter must not stop a desk
 
 
-def _record(event: Event, messages: dict[str, Message]) -> None:
+def _record(d: Draft, event: Entry, messages: dict[str, Message]) -> None:
     _, counter, histogram, _ = _instruments()
     p = event.payload
     labels = {"midturn.event.kind": event.kind.value}
@@ -97,24 +97,24 @@ def _record(event: Event, messages: dict[str, Message]) -> None:
         labels["midturn.result"] = result
     counter.add(1, labels)
     if event.kind in _SPANS and (message := messages.get(p["trigger_id"])):
-        _span(_SPANS[event.kind], event, message, message.created_at, labels)
+        _span(_SPANS[event.kind], d, message, message.created_at, labels)
         if event.kind == EventKind.DELIVERED:
-            waited = (event.created_at - message.created_at).total_seconds()
+            waited = (d.now - message.created_at).total_seconds()
             histogram.record(max(waited, 0), {"midturn.mode": message.mode})
     elif event.kind in (EventKind.TOOL_STARTED, EventKind.TOOL_BLOCKED):
         # Under the message that blocked the call, or else the last one that it was planned with.
         for trigger_id in (p.get("unread") or p["had_read"])[-1:]:
             labels |= {"gen_ai.tool.name": p["tool_name"], "gen_ai.tool.call.id": p["call_id"]}
             if message := messages.get(trigger_id):
-                _span(f"midturn.{event.kind}", event, message, event.created_at, labels)
+                _span(f"midturn.{event.kind}", d, message, d.now, labels)
 
 
-def _span(name: str, event: Event, of: Message, start: datetime, labels: dict[str, str]) -> None:
+def _span(name: str, d: Draft, of: Message, start: datetime, labels: dict[str, str]) -> None:
     tracer, _, _, propagator = _instruments()
     span = tracer.start_span(
         name,
         context=propagator.extract({"traceparent": of.traceparent or ""}),
-        attributes=labels | {"midturn.desk": event.desk, "midturn.trigger_id": of.trigger_id},
-        start_time=int(min(start, event.created_at).timestamp() * 1e9),
+        attributes=labels | {"midturn.desk": d.desk.name, "midturn.trigger_id": of.trigger_id},
+        start_time=int(min(start, d.now).timestamp() * 1e9),
     )
-    span.end(int(event.created_at.timestamp() * 1e9))
+    span.end(int(d.now.timestamp() * 1e9))

@@ -3,8 +3,10 @@
 import hashlib
 import json
 import os
+import random
 import time
 from datetime import UTC, datetime, timedelta
+from functools import partial
 from typing import Annotated, Any, Literal, Self
 
 from pydantic import (
@@ -25,6 +27,9 @@ Delivery = Literal["all", "one_at_a_time"]
 
 MAX_METADATA_BYTES = 16 * 1024
 
+_random = random.Random()
+"""Not `os.urandom`, which gives up the GIL. Forks share its state, so ids mix in the process id."""
+
 
 def _small_json(metadata: dict[str, JsonValue]) -> dict[str, JsonValue]:
     if too_deep(metadata):
@@ -40,7 +45,7 @@ def _default_id(fields: dict[str, Any]) -> str:
     # Other ids rise with time, which keeps that index cheap to write.
     if key := fields.get("key"):
         return f"k-{hashlib.sha256(key.encode()).hexdigest()[:20]}"
-    return f"m-{time.time_ns() // 1_000_000:011x}{os.urandom(5).hex()}"
+    return f"m-{time.time_ns() // 1_000_000:011x}{_random.getrandbits(40) ^ os.getpid():010x}"
 
 
 def _default_mode(fields: dict[str, Any]) -> Mode:
@@ -83,4 +88,4 @@ class Trigger(Content):
     created_at: Annotated[
         AwareDatetime,
         Field(gt=datetime(1970, 1, 1, tzinfo=UTC), lt=datetime(9000, 1, 1, tzinfo=UTC)),
-    ] = Field(default_factory=lambda: datetime.now(UTC))
+    ] = Field(default_factory=partial(datetime.now, UTC))

@@ -6,7 +6,7 @@ from typing import Any, Self
 
 from pydantic import BaseModel, ConfigDict
 
-from midturn.events import Event
+from midturn.events import Entry, Event
 from midturn.rules.state import Approval, MessageState, ToolCall
 from midturn.settings import Settings
 from midturn.trigger import Mode
@@ -26,7 +26,7 @@ class Receipt(BaseModel):
     """The calls that were admitted before the message and may still run."""
 
     @classmethod
-    def of(cls, received: Event) -> Self:
+    def of(cls, received: Event | Entry) -> Self:
         p = received.payload
         return cls(
             trigger_id=p["trigger_id"],

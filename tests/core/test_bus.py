@@ -43,7 +43,7 @@ async def test_processes_share_one_gapless_chain_and_a_subscriber_to_all_misses_
     assert [e.payload["text"] for e in shared if e.payload["sender"] == "p2"] == [
         *map(str, range(25))
     ]
-    hashes = [hashlib.sha256(e.canonical().encode()).hexdigest() for e in shared]
+    hashes = [hashlib.sha256(e.body.encode()).hexdigest() for e in shared]
     assert [e.prev_hash for e in shared] == ["", *hashes[:-1]]
 
 

@@ -4,6 +4,7 @@ The machine keeps its own picture of what the model was given and has read, and 
 """
 
 import itertools
+import json
 from collections import Counter
 from datetime import UTC, datetime, timedelta
 
@@ -18,6 +19,7 @@ from midturn.rules.draft import Draft
 from midturn.rules.fold import fold
 from midturn.rules.state import DeskState
 from midturn.rules.turns import Ending
+from midturn.settings import over
 
 SENDERS = st.sampled_from(["asha", "ben"])
 VOICE = Attachment(media_type="audio/wav", data=b"RIFF")
@@ -42,14 +44,14 @@ class DeskMachine(RuleBasedStateMachine):
         self.start()
 
     def run(self, command):
-        draft = Draft(self.desk, self.now, self.defaults)
+        draft = Draft(self.desk, self.now, over(self.defaults))
         try:
             result = command(draft)
         except MidturnError:
             return None
         self.desk = draft.desk
         self.bodies += [entry.body for entry in draft.entries]
-        for event in draft.events:
+        for event in draft.entries:
             self.watch(event.kind, event.payload)
         return result
 
@@ -230,7 +232,7 @@ class DeskMachine(RuleBasedStateMachine):
             return
         replayed = DeskState("equities")
         for body in self.bodies:
-            fold(replayed, Event.model_validate_json(body))
+            fold(replayed, Event(**json.loads(body), hash="", position=0))
         replayed.hash = self.desk.hash
         assert replayed == self.desk
         assert (

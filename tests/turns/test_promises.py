@@ -176,7 +176,7 @@ async def test_8_text_stays_text(scene, tmp_path):
         marker = s.inbox.bus.marker(s.inbox.name)
         assert seen.count(f"[midturn {marker}]") == 4
         assert marker in s.model.requests[0].system
-        assert all(marker not in e.canonical() for e in await s.inbox.bus.history(s.inbox.name))
+        assert all(marker not in e.body for e in await s.inbox.bus.history(s.inbox.name))
 
 
 async def test_9_no_tool_runs_while_the_store_is_down(scene, path):

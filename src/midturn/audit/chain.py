@@ -31,7 +31,7 @@ class Chain:
 
     def feed(self, event: Event) -> None:
         last, self._last, self._first = self._last, event, self._first or event
-        if hashlib.sha256(event.canonical().encode()).hexdigest() != event.hash:
+        if hashlib.sha256(event.body.encode()).hexdigest() != event.hash:
             self.fault(f"event {event.seq} does not match its hash")
         if last and event.seq != last.seq + 1:
             self.fault(f"event {event.seq} comes straight after event {last.seq}")

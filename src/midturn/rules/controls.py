@@ -3,7 +3,7 @@
 from typing import Any
 
 from midturn.errors import NotFoundError
-from midturn.events import Event, EventKind
+from midturn.events import Entry, EventKind
 from midturn.rules import gate
 from midturn.rules.draft import Draft
 from midturn.rules.queue import check_size, check_turn, receive, settle
@@ -24,7 +24,7 @@ def cancel(d: Draft, reason: str, by: str) -> None:
             settle(d, message, "cancelled", reason, by=by)
 
 
-def redirect(d: Draft, trigger: Trigger, content: dict[str, Any], **facts: Any) -> Event:
+def redirect(d: Draft, trigger: Trigger, content: dict[str, Any], **facts: Any) -> Entry:
     """Cancel, and accept the message that replaces the work."""
     check_turn(d, trigger)
     cancel(d, "redirected", trigger.sender)

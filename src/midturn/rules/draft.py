@@ -1,55 +1,50 @@
 """A draft: the events that one rule wants to append, and the state that they would lead to."""
 
-import hashlib
 from datetime import datetime
-from typing import Any, NamedTuple
+from hashlib import sha256
+from typing import Any
 
-from midturn.events import Event, EventKind
+from pydantic_core import to_json
+
+from midturn.events import Entry, EventKind
 from midturn.rules.fold import fold
 from midturn.rules.state import DeskState
-from midturn.settings import Settings
-
-
-class Entry(NamedTuple):
-    """An event as a store keeps it. `trigger_id` is the message that it is about, if any."""
-
-    seq: int
-    trigger_id: str | None
-    hash: str
-    body: str
+from midturn.settings import InForce, Settings
 
 
 class Draft:
     """What a rule works on. The state that it was made from is never changed."""
 
-    __slots__ = ("_defaults", "desk", "entries", "events", "now")
+    __slots__ = ("_in_force", "desk", "entries", "now")
 
-    def __init__(self, desk: DeskState, now: datetime, defaults: Settings) -> None:
-        self.desk, self.now, self._defaults = desk, now, defaults
-        self.events: list[Event] = []
+    def __init__(self, desk: DeskState, now: datetime, in_force: InForce) -> None:
+        self.desk, self.now, self._in_force = desk, now, in_force
         self.entries: list[Entry] = []
 
     @property
     def settings(self) -> Settings:
-        chosen = self.desk.settings
-        return self._defaults.model_copy(update=chosen) if chosen else self._defaults
+        return self._in_force(*self.desk.settings.items())
 
-    def emit(self, kind: EventKind, /, **payload: Any) -> Event:
+    def emit(self, kind: EventKind, /, **payload: Any) -> Entry:
+        return self.append(kind, payload)
+
+    def append(self, kind: EventKind, payload: dict[str, Any]) -> Entry:
         """Chain an event to the log. `desk` shows its effect at once."""
-        if not self.events:
+        if not self.entries:
             self.desk = self.desk.fork()
-        desk = self.desk
-        event = Event(
-            desk=desk.name,
-            seq=desk.seq + 1,
-            kind=kind,
-            created_at=self.now,
-            payload=payload,
-            prev_hash=desk.hash,
+        desk, seq = self.desk, self.desk.seq + 1
+        body = to_json(
+            {
+                "desk": desk.name,
+                "seq": seq,
+                "kind": str(kind),
+                "created_at": self.now,
+                "payload": payload,
+                "prev_hash": desk.hash,
+            }
         )
-        body = event.canonical()
-        fold(desk, event)
-        desk.hash = hashlib.sha256(body.encode()).hexdigest()
-        self.events.append(event)
-        self.entries.append(Entry(desk.seq, payload.get("trigger_id"), desk.hash, body))
-        return event
+        self.entries.append(
+            entry := Entry(seq, kind, payload, sha256(body).hexdigest(), body.decode())
+        )
+        fold(desk, entry)
+        return entry

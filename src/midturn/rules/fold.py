@@ -5,7 +5,7 @@ from dataclasses import replace
 from datetime import datetime, timedelta
 from typing import Any, TypeVar
 
-from midturn.events import Event, EventKind
+from midturn.events import Entry, Event, EventKind
 from midturn.rules.state import (
     Approval,
     Cancel,
@@ -24,7 +24,7 @@ Fold = Callable[[DeskState, Payload], None]
 _FOLDS: dict[EventKind, Fold] = {}
 
 
-def fold(desk: DeskState, event: Event) -> None:
+def fold(desk: DeskState, event: Event | Entry) -> None:
     """Apply the next event of the log to `desk`."""
     desk.seq, desk.hash = event.seq, event.hash
     if change := _FOLDS.get(event.kind):

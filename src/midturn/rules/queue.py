@@ -4,6 +4,7 @@ import hashlib
 from collections.abc import Collection
 from typing import Any
 
+from midturn.attachment import Attachment
 from midturn.errors import (
     InboxFullError,
     InvalidInputError,
@@ -12,7 +13,7 @@ from midturn.errors import (
     TooLargeError,
     TurnEndedError,
 )
-from midturn.events import Event, EventKind
+from midturn.events import Entry, EventKind
 from midturn.rules.draft import Draft
 from midturn.rules.state import FinalState, Message, ToolCall
 from midturn.trigger import Trigger
@@ -25,18 +26,16 @@ def content_of(trigger: Trigger) -> dict[str, Any]:
         "sender": trigger.sender,
         "source": trigger.source,
         "mode": trigger.mode,
-        "attachments": [
-            {
-                "media_type": attachment.media_type,
-                "size": len(attachment.data),
-                "sha256": hashlib.sha256(attachment.data).hexdigest(),
-            }
-            for attachment in trigger.attachments
-        ],
+        "attachments": [*map(_file, trigger.attachments)],
         "expires_in": trigger.expires_in.total_seconds() if trigger.expires_in else None,
         "delivery": trigger.delivery,
         "metadata": trigger.metadata,
     }
+
+
+def _file(attachment: Attachment) -> dict[str, Any]:
+    sha256 = hashlib.sha256(attachment.data).hexdigest()
+    return {"media_type": attachment.media_type, "size": len(attachment.data), "sha256": sha256}
 
 
 def describe(call: ToolCall) -> dict[str, Any]:
@@ -52,7 +51,7 @@ def receive(
     saw_turn: str | None = None,
     traceparent: str | None = None,
     capped: bool = True,
-) -> Event:
+) -> Entry:
     """Accept a message. From this event on, a steer closes the gate."""
     settings, turn = d.settings, d.desk.turn
     check_size("max_text_bytes", len(trigger.text.encode()), settings.max_text_bytes)
@@ -64,15 +63,18 @@ def receive(
         expire(d)
         if sum(m.mode == trigger.mode for m in d.desk.having("waiting")) >= settings.max_waiting:
             raise InboxFullError(d.desk.name, trigger.mode, settings.max_waiting)
-    return d.emit(
+    calls = d.desk.unknown | d.desk.calls
+    return d.append(
         EventKind.RECEIVED,
-        trigger_id=trigger.id,
-        **content,
-        key=trigger.key,
-        created_at=trigger.created_at.isoformat(),
-        into_trigger_id=turn.trigger_id if turn else saw_turn,
-        in_flight=[describe(call) for call in (d.desk.unknown | d.desk.calls).values()],
-        traceparent=traceparent,
+        {
+            "trigger_id": trigger.id,
+            **content,
+            "key": trigger.key,
+            "created_at": trigger.created_at.isoformat(),
+            "into_trigger_id": turn.trigger_id if turn else saw_turn,
+            "in_flight": [*map(describe, calls.values())],
+            "traceparent": traceparent,
+        },
     )
 
 

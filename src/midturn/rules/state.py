@@ -5,6 +5,7 @@ Snapshots store these classes by field name: a new field needs a default.
 
 from dataclasses import dataclass, field
 from datetime import datetime
+from operator import attrgetter
 from typing import Any, Literal, Self
 
 from midturn.trigger import Mode
@@ -176,7 +177,7 @@ class DeskState:
 
     def fork(self) -> Self:
         """A copy to fold into while readers keep this one."""
-        twin = type(self)(*map(self.__getattribute__, self.__slots__))
+        twin = type(self)(*_FIELDS(self))
         twin.messages = self.messages.copy()  # `fold` replaces the other, smaller, dicts whole
         return twin
 
@@ -197,6 +198,10 @@ class DeskState:
         """Whether a runner is needed."""
         if self.turn:
             return True
-        return not self.paused and any(
-            message.mode != "note" or message.untranscribed for message in self.messages.values()
-        )
+        for message in self.messages.values():
+            if message.mode != "note" or message.untranscribed:
+                return not self.paused
+        return False
+
+
+_FIELDS = attrgetter(*DeskState.__slots__)

@@ -1,25 +1,22 @@
 """The tables, and every query that the two databases share."""
 
-import asyncio
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
 from typing import Any, ClassVar, NamedTuple
 
-from pydantic import ValidationError
+from pydantic_core import from_json
 
 from midturn.errors import LogDamagedError
-from midturn.events import Event
-from midturn.rules.draft import Entry
+from midturn.events import Entry, Event
 
 FORMAT = 1
 
 SCHEMA = """
 CREATE TABLE midturn_store (format INTEGER NOT NULL, secret TEXT NOT NULL);
-CREATE TABLE midturn_desks (
-    desk TEXT PRIMARY KEY, previous BIGINT NOT NULL, seq BIGINT NOT NULL,
-    has_work BOOLEAN NOT NULL, owner TEXT
-) {clustered};
-CREATE INDEX midturn_desks_with_work ON midturn_desks (has_work) WHERE has_work;
+CREATE TABLE midturn_desks (desk TEXT PRIMARY KEY, seq BIGINT NOT NULL) {clustered};
+CREATE TABLE midturn_work (desk TEXT PRIMARY KEY, has_work BOOLEAN NOT NULL, owner TEXT);
+CREATE INDEX midturn_work_to_do ON midturn_work (has_work) WHERE has_work;
 CREATE TABLE midturn_events (
     position {integer} PRIMARY KEY, desk TEXT NOT NULL, seq BIGINT NOT NULL,
     trigger_id TEXT, hash TEXT NOT NULL, body TEXT NOT NULL, UNIQUE (desk, seq)
@@ -40,10 +37,8 @@ CREATE INDEX midturn_transcripts_by_key ON midturn_transcripts (project, session
 """
 
 # Each takes its rows as `VALUES …` or `SELECT …`.
-MOVE_HEADS = """INSERT INTO midturn_desks {} ON CONFLICT (desk) DO UPDATE
-    SET previous = excluded.previous, seq = excluded.seq,
-        has_work = excluded.has_work, owner = excluded.owner
-    WHERE midturn_desks.seq = excluded.previous"""
+PUT_WORK = """INSERT INTO midturn_work {} ON CONFLICT (desk) DO UPDATE
+    SET has_work = excluded.has_work, owner = excluded.owner"""
 PUT_SNAPSHOTS = (
     "INSERT INTO midturn_snapshots {} ON CONFLICT (desk) DO UPDATE SET state = excluded.state"
 )
@@ -52,15 +47,18 @@ PUT_BLOBS = (
 )
 
 Row = Sequence[Any]
+Outcome = set[str] | Exception
+"""Of a batch: the desks whose log had moved on, and so was left alone, or why all failed."""
 
 
-class Append(NamedTuple):
+@dataclass(slots=True)
+class Append:
     """Entries for one desk, to be stored with all that goes with them, or not at all."""
 
     desk: str
     entries: Sequence[Entry]
-    has_work: bool
-    owner: str | None
+    work: tuple[bool, str | None] | None
+    """Whether the desk has work, and its owner, if these entries change either."""
     snapshot: str | None
     blobs: Mapping[str, bytes]
 
@@ -68,16 +66,20 @@ class Append(NamedTuple):
 class Rows(NamedTuple):
     """A batch of appends, table by table."""
 
-    desks: list[Row]
     events: list[Row]
+    work: list[Row]
     snapshots: list[Row]
     blobs: list[Row]
 
     @classmethod
     def of(cls, batch: Sequence[Append]) -> "Rows":
         return cls(
-            [(a.desk, a.entries[0].seq - 1, a.entries[-1].seq, a.has_work, a.owner) for a in batch],
-            [(a.desk, *entry) for a in batch for entry in a.entries],
+            [
+                (a.desk, e.seq, e.payload.get("trigger_id"), e.hash, e.body)
+                for a in batch
+                for e in a.entries
+            ],
+            [(a.desk, *a.work) for a in batch if a.work],
             [(a.desk, a.snapshot) for a in batch if a.snapshot],
             [(a.desk, sha, a.entries[-1].seq, b) for a in batch for sha, b in a.blobs.items()],
         )
@@ -105,8 +107,8 @@ class Store(ABC):
     async def write(self, sql: str, *args: object) -> None: ...
 
     @abstractmethod
-    def append(self, batch: Sequence[Append]) -> asyncio.Future[set[str]]:
-        """Commit a batch durably. The result names the desks whose log had moved on instead."""
+    def append(self, batch: Sequence[Append], done: Callable[[Outcome], None]) -> None:
+        """Commit a batch durably. A callback, since a future would cost a turn of the loop."""
 
     @abstractmethod
     async def listen(self, ring: Callable[[], None]) -> None:
@@ -121,10 +123,9 @@ class Store(ABC):
         rows = await self.read(f"SELECT position, hash, body FROM midturn_events {where}", *args)
         events = []
         for position, hash_, body in rows:
-            whole = f'{body[:-1]},"hash":"{hash_}","position":{position}}}'
             try:
-                events.append(Event.model_validate_json(whole))
-            except ValidationError:
+                events.append(Event(**from_json(body), hash=hash_, position=position, body=body))
+            except (TypeError, ValueError):
                 raise LogDamagedError(self.name, f"row {position} is not an event") from None
         return events
 
@@ -159,7 +160,7 @@ class Store(ABC):
     async def unserved_desks(self) -> list[str]:
         """The desks that have work, and no owner with a live lease."""
         rows = await self.read(
-            "SELECT desk FROM midturn_desks WHERE has_work AND NOT EXISTS "
+            "SELECT desk FROM midturn_work WHERE has_work AND NOT EXISTS "
             f"(SELECT 1 FROM midturn_leases WHERE runner = owner AND expires_at > {self.NOW})"
         )
         return [row[0] for row in rows]

@@ -18,6 +18,8 @@ class Doorbell:
 
     def ring(self) -> None:
         """Never fails and never waits: listeners also poll."""
+        if not os.access(self._folder, os.F_OK):
+            return
         with suppress(OSError):
             for name in os.listdir(self._folder):
                 if name != self._own and name.endswith(".pipe"):

@@ -16,7 +16,8 @@ import asyncpg
 
 from midturn.errors import InvalidInputError, NotFoundError, StoreFormatError, StoreUnavailableError
 from midturn.stores import base
-from midturn.stores.base import Append, Row, Rows, Store
+from midturn.stores.base import Append, Outcome, Row, Rows, Store
+from midturn.tasks import Background
 
 TIMEOUT = 10
 RETRY_AFTER = (0, 0.05, 0.25)
@@ -31,32 +32,36 @@ _BROKEN = (
     asyncpg.DeadlockDetectedError,
 )
 _WON = "WHERE desk IN (SELECT desk FROM won)"
-_HEADS = (
-    "SELECT d.* FROM clock, unnest($1::text[], $2::int8[], $3::int8[], $4::bool[], $5::text[]) d"
-)
-_SNAPSHOTS = f"SELECT * FROM unnest($11::text[], $12::text[]) s (desk) {_WON}"
+_WORK = f"SELECT * FROM unnest($6::text[], $7::bool[], $8::text[]) w (desk) {_WON}"
+_SNAPSHOTS = f"SELECT * FROM unnest($9::text[], $10::text[]) s (desk) {_WON}"
 _BLOBS = (
-    f"SELECT * FROM unnest($13::text[], $14::text[], $15::int8[], $16::bytea[]) b (desk) {_WON}"
+    f"SELECT * FROM unnest($11::text[], $12::text[], $13::int8[], $14::bytea[]) b (desk) {_WON}"
 )
 _APPEND = f"""
 WITH clock AS (
-    UPDATE midturn_clock SET position = position + cardinality($6::text[])
+    UPDATE midturn_clock SET position = position + cardinality($1::text[])
     WHERE current_setting('synchronous_commit') != 'off'
         OR set_config('synchronous_commit', 'on', true) = 'on'
-    RETURNING position - cardinality($6::text[]) AS start
-), won AS (
-    {base.MOVE_HEADS.format(_HEADS)} RETURNING desk
-), events AS (
-    INSERT INTO midturn_events SELECT start + n, desk, seq, trigger_id, hash, body
-    FROM clock, unnest($6::text[], $7::int8[], $8::text[], $9::text[], $10::text[])
-        WITH ORDINALITY e (desk, seq, trigger_id, hash, body, n) {_WON}
-), snapshots AS (
-    {base.PUT_SNAPSHOTS.format(_SNAPSHOTS)}
-), blobs AS (
-    {base.PUT_BLOBS.format(_BLOBS)}
-)
-SELECT desk FROM won"""
-_WIDTHS = (5, 5, 2, 4)  # of each table's rows
+    RETURNING position - cardinality($1::text[]) AS start
+), entries AS (
+    SELECT start + n AS position, desk, seq, trigger_id, hash, body
+    FROM clock, unnest($1::text[], $2::int8[], $3::text[], $4::text[], $5::text[])
+        WITH ORDINALITY e (desk, seq, trigger_id, hash, body, n)
+), heads AS (
+    SELECT desk, min(seq) - 1 AS expected, max(seq) AS seq FROM entries GROUP BY desk
+), moved AS (
+    UPDATE midturn_desks d SET seq = h.seq FROM heads h
+    WHERE d.desk = h.desk AND d.seq = expected RETURNING d.desk
+), begun AS (
+    INSERT INTO midturn_desks SELECT desk, seq FROM heads WHERE expected = 0
+    ON CONFLICT DO NOTHING RETURNING desk
+), won AS (TABLE moved UNION ALL TABLE begun),
+events AS (INSERT INTO midturn_events SELECT * FROM entries {_WON}),
+work AS ({base.PUT_WORK.format(_WORK)}),
+snapshots AS ({base.PUT_SNAPSHOTS.format(_SNAPSHOTS)}),
+blobs AS ({base.PUT_BLOBS.format(_BLOBS)})
+TABLE won"""
+_WIDTHS = (5, 3, 2, 4)  # of each table's rows
 
 
 class PostgresStore(Store):
@@ -66,7 +71,7 @@ class PostgresStore(Store):
         self._url = url
         self._pool: Any = None
         self._notifier: asyncio.Task[None] | None = None
-        self._unannounced = False
+        self._commits, self._unannounced = Background(), False
         self._id = secrets.token_hex(8)
         try:
             parts = urlsplit(url)
@@ -97,6 +102,7 @@ class PostgresStore(Store):
             raise StoreFormatError(self.name, version)
 
     async def close(self) -> None:
+        await self._commits.finish()
         if self._notifier:
             await self._notifier
         if self._pool:
@@ -122,8 +128,17 @@ class PostgresStore(Store):
     async def write(self, sql: str, *args: object) -> None:
         await self.read(sql, *args)
 
-    def append(self, batch: Sequence[Append]) -> asyncio.Future[set[str]]:
-        return asyncio.ensure_future(self._append(batch))
+    def append(self, batch: Sequence[Append], done: Callable[[Outcome], None]) -> None:
+        async def commit() -> None:
+            outcome: Outcome = RuntimeError("The commit was cancelled.")
+            try:
+                outcome = await self._append(batch)
+            except Exception as error:
+                outcome = error
+            finally:
+                done(outcome)
+
+        self._commits.start(commit())
 
     async def _append(self, batch: Sequence[Append]) -> set[str]:
         tables = zip(Rows.of(batch), _WIDTHS, strict=True)

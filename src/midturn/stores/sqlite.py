@@ -4,33 +4,37 @@ It uses the SQLite that apsw bundles, not the system's: before 3.51.3, connectio
 at the same moment can lose commits (the "WAL-reset bug" in SQLite's notes on WAL).
 """
 
-import asyncio
 import json
 import secrets
 import time
 from collections.abc import Callable, Sequence
-from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
+from functools import cache
 from itertools import chain
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any
 
 import apsw
 
 from midturn.errors import InvalidInputError, NotFoundError, StoreFormatError, StoreUnavailableError
 from midturn.stores import base
-from midturn.stores.base import Append, Row, Rows, Store
+from midturn.stores.base import Append, Outcome, Row, Rows, Store
 from midturn.stores.doorbell import Doorbell
-
-T = TypeVar("T")
+from midturn.stores.thread import JobThread
 
 APPLICATION_ID = int.from_bytes(b"mdtn")
 BUSY_SECONDS = 5
 ROWS_A_STATEMENT = 500
 
-_MOVED_ON = """SELECT json_group_array(key) FROM json_each(?)
-    WHERE value != coalesce((SELECT seq FROM midturn_desks WHERE desk = key), 0)"""
+_HEAD = "coalesce((SELECT seq FROM midturn_desks WHERE desk = {}), 0)"
+_GAPLESS = f"""
+CREATE TRIGGER midturn_gapless BEFORE INSERT ON midturn_events BEGIN
+    SELECT raise(ABORT, 'the log has moved on') WHERE new.seq - 1 != {_HEAD.format("new.desk")};
+    INSERT INTO midturn_desks VALUES (new.desk, new.seq) ON CONFLICT DO UPDATE SET seq = new.seq;
+END"""
+_MOVED_ON = f"SELECT key FROM json_each(?) WHERE value != {_HEAD.format('key')}"
 _ADD_EVENTS = "INSERT INTO midturn_events (desk, seq, trigger_id, hash, body) {}"
+_STATEMENTS = (_ADD_EVENTS, base.PUT_WORK, base.PUT_SNAPSHOTS, base.PUT_BLOBS)
 
 
 class SQLiteStore(Store):
@@ -44,23 +48,19 @@ class SQLiteStore(Store):
         self._path = Path(path).expanduser().resolve()
         self.name = str(self._path)
         self._doorbell = Doorbell(f"{self._path}-wake")
-        self._writing = ThreadPoolExecutor(1, "midturn-write")
-        self._reading = ThreadPoolExecutor(1, "midturn-read")
+        self._writing = JobThread("midturn-write", self._translate)
+        self._reading = JobThread("midturn-read", self._translate)
         self._connections: list[apsw.Connection] = []
 
-    def _run(self, thread: ThreadPoolExecutor, job: Callable[[], T]) -> asyncio.Future[T]:
-        def guarded() -> T:
-            try:
-                return job()
-            except apsw.NotADBError:
-                raise StoreFormatError(self.name) from None
-            except (apsw.Error, OSError) as error:
-                raise StoreUnavailableError(self.name, str(error)) from error
-
-        return asyncio.get_running_loop().run_in_executor(thread, guarded)
+    def _translate(self, error: Exception) -> Exception:
+        if isinstance(error, apsw.NotADBError):
+            return StoreFormatError(self.name)
+        if isinstance(error, apsw.Error | OSError):
+            return StoreUnavailableError(self.name, str(error))
+        return error
 
     async def open(self, *, create: bool) -> None:
-        await self._run(self._writing, lambda: self._open(create))
+        await self._writing.run(lambda: self._open(create))
 
     def _open(self, create: bool) -> None:
         if create:
@@ -91,52 +91,61 @@ class SQLiteStore(Store):
     def _create(self, db: apsw.Connection) -> None:
         self._path.chmod(0o600)
         types = {"integer": "INTEGER", "serial": "INTEGER", "bytes": "BLOB"}
-        db.execute(base.SCHEMA.format(**types, clustered="WITHOUT ROWID"))
+        db.execute(base.SCHEMA.format(**types, clustered="WITHOUT ROWID") + _GAPLESS)
         db.execute("INSERT INTO midturn_store VALUES (?, ?)", (base.FORMAT, secrets.token_hex()))
         db.pragma("application_id", APPLICATION_ID)
         db.pragma("user_version", base.FORMAT)
 
     async def close(self) -> None:
         def close() -> None:
-            self._reading.shutdown()
             for db in reversed(self._connections):
                 db.close()
 
-        await self._run(self._writing, close)
-        self._writing.shutdown()
+        await self._reading.run(lambda: None, last=True)
+        await self._writing.run(close, last=True)
 
     async def read(self, sql: str, *args: Any) -> Sequence[Row]:
         sql = sql.replace("$", "?")
-        return await self._run(self._reading, lambda: self._reader.execute(sql, args).fetchall())
+        return await self._reading.run(lambda: self._reader.execute(sql, args).fetchall())
 
     async def write(self, sql: str, *args: Any) -> None:
         sql = sql.replace("$", "?")
-        await self._run(self._writing, lambda: self._writer.execute(sql, args).fetchall())
+        await self._writing.run(lambda: self._writer.execute(sql, args).fetchall())
 
-    def append(self, batch: Sequence[Append]) -> asyncio.Future[set[str]]:
-        return self._run(self._writing, lambda: self._append(batch))
+    def append(self, batch: Sequence[Append], done: Callable[[Outcome], None]) -> None:
+        self._writing.start(lambda: self._append(batch), done)
 
     def _append(self, batch: Sequence[Append]) -> set[str]:
-        # A few large statements: after each one this thread queues for the GIL again.
-        expected = json.dumps({a.desk: a.entries[0].seq - 1 for a in batch})
-        with self._writer as db:
-            lost = set(json.loads(db.execute(_MOVED_ON, (expected,)).get))
-            rows = Rows.of([a for a in batch if a.desk not in lost])
-            self._insert(base.MOVE_HEADS, rows.desks)
-            self._insert(_ADD_EVENTS, rows.events)
-            self._insert(base.PUT_SNAPSHOTS, rows.snapshots)
-            self._insert(base.PUT_BLOBS, rows.blobs)
+        rows = Rows.of(batch)
+        try:
+            # Most batches are one statement: after each, this thread queues for the GIL again.
+            if len(rows.events) <= ROWS_A_STATEMENT and not any(rows[1:]):
+                self._insert(_ADD_EVENTS, rows.events)
+            else:
+                with self._writer:
+                    for statement, its_rows in zip(_STATEMENTS, rows, strict=True):
+                        self._insert(statement, its_rows)
+        except apsw.ConstraintError:
+            expected = json.dumps({a.desk: a.entries[0].seq - 1 for a in batch})
+            if not (lost := {desk for (desk,) in self._writer.execute(_MOVED_ON, (expected,))}):
+                raise
+            return lost | self._append([a for a in batch if a.desk not in lost])
         self._doorbell.ring()
-        return lost
+        return set()
 
     def _insert(self, statement: str, rows: list[Row]) -> None:
         for start in range(0, len(rows), ROWS_A_STATEMENT):
             chunk = rows[start : start + ROWS_A_STATEMENT]
-            values = ",".join([f"({','.join('?' * len(chunk[0]))})"] * len(chunk))
-            self._writer.execute(statement.format(f"VALUES {values}"), tuple(chain(*chunk)))
+            sql = _with_values(statement, len(chunk[0]), len(chunk))
+            self._writer.execute(sql, tuple(chain(*chunk)))
 
     async def listen(self, ring: Callable[[], None]) -> None:
         await self._doorbell.listen(ring)
+
+
+@cache
+def _with_values(statement: str, width: int, rows: int) -> str:
+    return statement.format("VALUES " + ",".join([f"({','.join('?' * width)})"] * rows))
 
 
 def _enter_wal(db: apsw.Connection) -> None:
