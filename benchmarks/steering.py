@@ -64,6 +64,7 @@ async def sdk_queue(options, priority):
 
     async with ClaudeSDKClient(options) as client, running(read()):
         yield send
+        await client.interrupt()
 
 
 @asynccontextmanager

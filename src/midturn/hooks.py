@@ -68,13 +68,14 @@ class Hooks:
         self.admitted: dict[str, ToolCall] = {}
         self._refused: dict[str, str] = {}
         self._busy = 0
+        self._expected = ""
 
     # The hooks
 
     async def user_prompt_submit(self, data: Json) -> Json:
         """Tell our turn from one that the CLI starts by itself."""
         turn = self.runner.current
-        if turn and turn.prompt.partition("\n")[0] in data["prompt"]:
+        if turn and self._expected and self._expected in data["prompt"]:
             self.progress = Progress(turn, data.get("prompt_id"))
         return {}
 
@@ -129,8 +130,13 @@ class Hooks:
         """Compaction drops what hooks returned."""
         if not data.get("agent_id") and self.runner.owns:
             self.runner.owe(handover.doubt_hooks)
-            if (progress := self.progress) and progress.round > 1:  # round 1 answers the prompt
-                progress.turn.sent, progress.handed = [], []
+            if progress := self.progress:
+                open_now = self.runner.journal.state.messages.values()
+                kept = {m.trigger_id for m in open_now if m.quoted_in == "prompt"}
+                progress.turn.sent, progress.handed = (
+                    [*filter(kept.__contains__, progress.turn.sent)],
+                    [],
+                )
         return await self._flush()
 
     # Calls
@@ -188,6 +194,27 @@ class Hooks:
             self.nudge()
 
     # For whoever reads the CLI's stream, and may interrupt it
+
+    def expect(self, prompt: str) -> None:
+        self._expected = prompt.partition("\n")[0]
+
+    async def cut_in(self, turn: Turn) -> str | None:
+        """The prompt that pre-empts an `interruptible` turn, if one can. Else interrupt it."""
+        progress, rule = self.progress, partial(handover.cut_in, turn_seq=turn.seq)
+        if not progress or turn.stopping or not rule(turn.journal.draft()):
+            return None
+        self.progress = None  # whatever the old prompt still leads to is refused
+        try:
+            handed = await self.runner.commit(rule)
+        except StoreUnavailableError:  # it may have been committed, and its text goes nowhere
+            turn.stop(Ending("cut", intact=False))
+            handed = None
+        if not handed:
+            self.progress = progress
+            return None
+        turn.sent = [*turn.sent, *progress.handed, *(m.trigger_id for m in handed.messages)]
+        self.admitted.clear()
+        return frame.stamp(handed.text, self.runner.marker)
 
     def saw_result(self, call_id: str, content: object) -> None:
         if self.progress:

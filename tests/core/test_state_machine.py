@@ -75,6 +75,8 @@ class DeskMachine(RuleBasedStateMachine):
         elif kind == "requeued":
             self.given.discard(p["trigger_id"])
             self.read.discard(p["trigger_id"])
+        elif kind == "tool_ended":
+            assert not (p["outcome"] == "cut" and p["side_effects"]), "cut an order"
         elif kind in ("paused", "resumed"):
             self.paused = kind == "paused"
 
@@ -165,6 +167,13 @@ class DeskMachine(RuleBasedStateMachine):
         self.model_answers()
         self.run(lambda d: handover.hand(d, handover.HOOK))
         if round_ends:
+            self.in_request = set(self.given)
+
+    @precondition(lambda self: self.desk.turn and self.desk.turn.cut)
+    @rule()
+    def now_cuts_in(self):
+        if self.run(lambda d: handover.cut_in(d, d.desk.turn.seq)):
+            assert not self.desk.turn.closing
             self.in_request = set(self.given)
 
     @in_turn

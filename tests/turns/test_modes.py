@@ -2,13 +2,15 @@
 
 import asyncio
 import base64
+from contextlib import aclosing
 
 import pytest
-from claude_agent_sdk import tool
+from claude_agent_sdk import ClaudeSDKClient, ResultMessage, tool
 
 from midturn import Attachment
+from midturn.claude import run_turn, with_steering
 from midturn.testing import Call
-from tests.support.floor import AGENTS, Broker, delegate, final, order, quote, two_agents
+from tests.support.floor import AGENTS, Broker, delegate, final, order, png, quote, two_agents
 
 VOICE = Attachment(media_type="audio/ogg", data=b"OggS fifty")
 
@@ -20,6 +22,21 @@ async def test_now_cuts_thinking_and_both_senders_get_the_answer(scene):
         assert await s.states() == ["answered"] * 2
         assert (await final(s.inbox, s.receipts[0])).reply == "held off"
         assert s.conversation.count("buy 500") == 1
+
+
+@pytest.mark.parametrize("files", [[], [png()]], ids=["text", "image"])
+async def test_host_that_stops_at_the_first_result_still_gets_the_answer_to_a_now(managed, files):
+    async def runner(inbox, options, **steering):
+        async with ClaudeSDKClient(with_steering(options, inbox, **steering)) as client:
+            while True:
+                async with inbox.turn() as turn, aclosing(run_turn(client, turn)) as messages:
+                    await anext(m async for m in messages if isinstance(m, ResultMessage))
+
+    async with managed([asyncio.Event(), "held off"], runner=runner) as s:
+        await s.model.request(0)
+        await s.send("hold off", mode="now", attachments=files)
+        assert await s.states() == ["answered"] * 2
+        assert [p["delivered"] for p in await s.payloads("steering")] == [not files]
 
 
 async def test_now_cuts_a_read_only_call(scene):

@@ -43,9 +43,14 @@ async def bare(script=(), outputs=None, **options):
         fired.append(data)
         return (outputs or {}).get(data["hook_event_name"], {})
 
-    async def ask(text):
+    async def ask(text, **extra):
         async def prompt():
-            yield {"type": "user", "message": {"role": "user", "content": text}, "uuid": sent}
+            yield {
+                "type": "user",
+                "message": {"role": "user", "content": text},
+                "uuid": sent,
+                **extra,
+            }
 
         sent = str(uuid.uuid4())
         await client.query(prompt())
@@ -114,6 +119,17 @@ async def test_interrupt_after_requesting_keeps_the_prompt():
         assert (await c.until()).terminal_reason.startswith("aborted")
         await c.ask("again")
         assert "FIRST" in (await c.model.heard("again")).text
+
+
+async def test_prompt_with_priority_now_cuts_a_call_and_is_a_prompt_of_its_own():
+    async with bare([[order(5), quote(hold=True)]]) as c:
+        first = await c.ask("go")
+        await c.broker.busy["quote"].wait()
+        second = await c.ask("again", priority="now")
+        assert [(await c.until()).user_message_uuids for _ in range(2)] == [[first], [second]]
+        prompts = {d["prompt_id"] for d in c.fired if d["hook_event_name"] == "UserPromptSubmit"}
+        assert len(prompts) == 2
+        assert "FILLED-5" in (await c.model.heard("again")).text
 
 
 async def test_interrupt_after_a_streamed_result_keeps_it_and_its_context():

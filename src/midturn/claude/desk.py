@@ -102,7 +102,7 @@ class Desk:
                 await uninterrupted(client.disconnect())
 
     async def _run(self, client: ClaudeSDKClient, turn: Turn, conversation: Conversation) -> None:
-        async for message in run_turn(client, turn):
+        async for message in run_turn(client, turn, every_result=True):
             await self._observe(message)
         if turn.driver and turn.driver.result().outcome == "completed" and self._runner.owns:
             await uninterrupted(conversation.save())

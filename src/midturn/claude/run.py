@@ -33,8 +33,12 @@ REJECTED = (400, 413, 422)
 LIMITS = ("max_turns", "budget_exhausted")
 
 
-async def run_turn(client: ClaudeSDKClient, turn: Turn) -> AsyncGenerator[Message, None]:
-    """Send the turn's prompt, and yield each SDK message up to its result.
+async def run_turn(
+    client: ClaudeSDKClient, turn: Turn, *, every_result: bool = False
+) -> AsyncGenerator[Message, None]:
+    """Send the turn's prompt, and yield each SDK message. The last is its one `ResultMessage`.
+
+    With `every_result`, those of work that was pre-empted, or is not this turn's, come too.
 
     The CLI is read by a task of its own, so a slow loop body delays neither a hook nor a cancel.
     If you leave early, the finalizer ends the turn as soon as no side effect runs.
@@ -51,10 +55,19 @@ async def run_turn(client: ClaudeSDKClient, turn: Turn) -> AsyncGenerator[Messag
             "options came from with_steering with that same inbox object."
         )
     messages: asyncio.Queue[Message | None] = asyncio.Queue()  # holds one turn at most
-    turn.driver = asyncio.create_task(_Driver(client, turn, gate, messages.put_nowait).run())
+
+    def emit(message: Message) -> None:
+        if gate.partial_messages or not isinstance(message, StreamEvent):
+            messages.put_nowait(message)
+
+    driver = _Driver(client, turn, gate, emit)
+    turn.driver = asyncio.create_task(driver.run())
     turn.driver.add_done_callback(lambda _: messages.put_nowait(None))
     while (message := await messages.get()) is not None:
-        yield message
+        if every_result or not isinstance(message, ResultMessage):
+            yield message
+    if driver.result and not every_result:
+        yield driver.result
     ending = turn.driver.result()
     if ending.outcome == "rejected":
         raise ContentRejectedError(ending.text)
@@ -67,8 +80,8 @@ class _Driver:
     ) -> None:
         self._client, self._turn, self._gate, self._emit = client, turn, gate, emit
         self._hooks = gate.hooks
-        self._uuid = str(uuid.uuid4())  # the CLI skips a prompt whose uuid it has answered
-        self._result: ResultMessage | None = None
+        self._uuid = ""
+        self.result: ResultMessage | None = None
         self._last: AssistantMessage | UserMessage | None = None
 
     async def run(self) -> Ending:
@@ -79,40 +92,42 @@ class _Driver:
         reader = asyncio.create_task(self._read())
         reader.add_done_callback(lambda _: turn.journal.head.wake())
         try:
-            await self._client.query(self._prompt())
+            # "later": never join a turn that the CLI started by itself
+            await self._ask(turn.prompt, turn.attachments, "later")
             await self._interrupt_when_due(reader)
             asked_to_stop = turn.stopping
             # A reply's calls can start after a budget result, and a background agent's after any.
             turn.stop(Ending("cut"))
             await turn.journal.until(lambda _: self._hooks.at_rest or reader.done())
-            if not self._result:
+            if not self.result:
                 await reader
                 raise CLIConnectionError("The CLI ended in the middle of a turn.")
-            return self._ending(self._result, asked_to_stop)
+            return self._ending(self.result, asked_to_stop)
         finally:
             turn.stop(Ending("cut"))
             await self._outlast_effects()
             await stop(reader)
             self._gate.forget_turn()
 
-    async def _prompt(self) -> AsyncIterator[dict[str, Any]]:
-        content = [
-            *map(_block, self._turn.attachments),
-            {"type": "text", "text": self._turn.prompt},
-        ]
-        yield {
-            "type": "user",
-            "message": {"role": "user", "content": content},
-            "parent_tool_use_id": None,
-            "uuid": self._uuid,
-            "priority": "later",  # never join a turn that the CLI started by itself
-        }
+    async def _ask(self, text: str, attachments: list[Attachment], priority: str) -> None:
+        async def prompt() -> AsyncIterator[dict[str, Any]]:
+            content = [*map(_block, attachments), {"type": "text", "text": text}]
+            yield {
+                "type": "user",
+                "message": {"role": "user", "content": content},
+                "parent_tool_use_id": None,
+                "uuid": self._uuid,
+                "priority": priority,
+            }
+
+        self._uuid, self.result = str(uuid.uuid4()), None  # the CLI skips a uuid it has answered
+        self._hooks.expect(text)
+        await self._client.query(prompt())
 
     async def _read(self) -> None:
         async for message in self._client.receive_messages():
             self._follow(message)
-            if self._gate.partial_messages or not isinstance(message, StreamEvent):
-                self._emit(message)
+            self._emit(message)
 
     def _follow(self, message: Message) -> None:
         if isinstance(message, SystemMessage) and message.data.get("status") == "requesting":
@@ -120,29 +135,34 @@ class _Driver:
         elif isinstance(message, ResultMessage) and self._uuid in (
             message.user_message_uuids or ()
         ):
-            self._result = message
+            self.result = message
             self._turn.journal.head.wake()
         elif isinstance(message, AssistantMessage | UserMessage):
-            if not message.parent_tool_use_id and not self._result:
+            if not message.parent_tool_use_id and not self.result:
                 self._last = message
             for block in message.content:
                 if isinstance(block, ToolResultBlock):
                     self._hooks.saw_result(block.tool_use_id, block.content)
 
     async def _interrupt_when_due(self, reader: asyncio.Task[None]) -> None:
-        """Return when the turn has its result. Until then, interrupt it if it must end and may."""
+        """Return when the turn has its result. Until then, cut it whenever it must be and may."""
         turn = self._turn
 
         def over(_: object = None) -> bool:
-            return self._result is not None or reader.done()
+            return self.result is not None or reader.done()
 
         while not over():
             await turn.journal.until(
                 lambda _: over() or (turn.must_end and self._hooks.interruptible(turn))
             )
-            if not over():
-                turn.stop(Ending("cut"))
-                self._hooks.close_refused()
+            if over():
+                return
+            self._hooks.close_refused()
+            if text := await self._hooks.cut_in(turn):
+                await self._ask(text, [], "now")
+                continue
+            turn.stop(Ending("cut"))
+            if not over() and self._hooks.interruptible(turn):
                 await self._client.interrupt()  # one that is not awaited can hit the next turn
                 await turn.journal.until(over, datetime.now(UTC) + timedelta(seconds=1))
 

@@ -53,9 +53,14 @@ class Output:
             click.echo("\n".join(map(visible, lines)), err=self.to_stderr)
 
 
-def run(work: Coroutine[Any, Any, int | None], as_json: bool = False) -> None:
+def run(
+    work: Coroutine[Any, Any, int | None],
+    as_json: bool = False,
+    new_loop: Callable[[], asyncio.AbstractEventLoop] | None = None,
+) -> None:
     try:
-        code = asyncio.run(work)
+        with asyncio.Runner(loop_factory=new_loop) as runner:
+            code = runner.run(work)
     except MidturnError as error:
         problem = json.dumps({"code": error.code, "detail": str(error)})
         click.echo(problem if as_json else f"Error: {visible(str(error))}", err=True)

@@ -15,7 +15,7 @@ port_option = click.option("--port", type=click.IntRange(0, 65535), default=8750
 
 
 def _need_server() -> None:
-    if not (find_spec("fastapi") and find_spec("uvicorn")):
+    if not all(map(find_spec, ("fastapi", "uvicorn", "uvloop"))):
         raise click.UsageError("This needs midturn's extra 'server'.")
 
 
@@ -54,6 +54,8 @@ def serve(
     The bearer token is MIDTURN_TOKEN. Without it, one is made and shown once.
     """
     _need_server()
+    import uvloop
+
     from midturn.bus import EventBus
     from midturn.server import create_app
     from midturn.server.serving import listen, serve_until_stopped
@@ -77,7 +79,7 @@ def serve(
                 jobs.append(Worker(bus, make_options, **worker_options).run)
             await serve_until_stopped(app, listener, *jobs)
 
-    run(work())
+    run(work(), new_loop=uvloop.new_event_loop)
 
 
 @click.command()

@@ -4,7 +4,7 @@ from collections.abc import Callable, Collection
 from typing import NamedTuple
 
 from midturn.events import EventKind
-from midturn.rules import frame
+from midturn.rules import frame, gate
 from midturn.rules.draft import Draft
 from midturn.rules.queue import expire, settle
 from midturn.rules.state import Carrier, DeskState, Message
@@ -100,6 +100,24 @@ def hand(d: Draft, capacity: Capacity) -> Handed:
         # model also has news to hear, which only a prompt carries.
         done = len(handed.messages) == len(queue) and not d.desk.has_news
         record(d, handed, capacity.via, ends_cut=done)
+    return handed
+
+
+def cut_in(d: Draft, turn_seq: int) -> Handed | None:
+    """Hand the due messages over in a prompt that pre-empts the turn, which then goes on.
+
+    That takes plain text and nothing to recap. Otherwise the turn must end, and a sequel start.
+    """
+    expire(d)
+    desk, turn = d.desk, d.desk.runs(turn_seq)
+    if not turn or turn.cancel or desk.paused or desk.has_news or desk.agents:
+        return None
+    handed = pick(d, queue := due(desk), HOOK)
+    if not queue or handed.messages != queue or any(c.side_effects for c in desk.calls.values()):
+        return None
+    for call in desk.calls.values():
+        gate.end_call(d, gate.Ended(call, "cut"))
+    record(d, handed, "prompt", ends_cut=True)
     return handed
 
 

@@ -1,10 +1,8 @@
 """The gateway's routes. Each checks a permission and calls the inbox."""
 
-from collections.abc import AsyncIterable
 from typing import Annotated, Any
 
-from fastapi import APIRouter, Body, Depends, Header, Path, Query, Request, Response
-from fastapi.sse import EventSourceResponse, ServerSentEvent
+from fastapi import APIRouter, Body, Header, Path, Query, Request, Response
 from pydantic import StrictInt
 
 from midturn import telemetry
@@ -12,6 +10,7 @@ from midturn.errors import InvalidInputError, NotFoundError
 from midturn.inbox import SteeringInbox
 from midturn.server.access import Action, Caller
 from midturn.server.problems import DOCUMENTED, RefusedError
+from midturn.server.stream import EventStream
 from midturn.settings import Settings
 from midturn.trigger import Content
 from midturn.views import Overview, Receipt, Status, matching
@@ -199,25 +198,15 @@ async def attachment(
     return Response(data, 200, {"X-Content-Type-Options": "nosniff"}, "application/octet-stream")
 
 
-async def _resume_point(
+@router.get("/desks/{desk}/events", response_class=EventStream)
+async def events(
     request: Request,
     desk: str,
     after: Annotated[int, Query(ge=0)] = 0,
     last_event_id: Annotated[int | None, Header(ge=0)] = None,
-) -> tuple[SteeringInbox, int]:
-    """A dependency, so that a refusal comes before the stream's headers."""
+) -> EventStream:
+    """The desk's events, for ever. Each `id` is a `seq`, and `Last-Event-ID` resumes after it."""
     inbox, seq = _inbox(request, desk, "read"), after if last_event_id is None else last_event_id
     if seq > await inbox.bus.store.head(inbox.name):
         raise InvalidInputError(f"Desk {inbox.name!r} has no event {seq}. Is this another store?")
-    return inbox, seq
-
-
-@router.get("/desks/{desk}/events", response_class=EventSourceResponse)
-async def events(
-    start: Annotated[tuple[SteeringInbox, int], Depends(_resume_point)],
-) -> AsyncIterable[ServerSentEvent]:
-    """The desk's events, for ever. Each `id` is a `seq`, and `Last-Event-ID` resumes after it."""
-    inbox, after = start
-    async for event in inbox.bus.subscribe(inbox.name, after):
-        # In ASCII, because some clients end a line at U+2028 too.
-        yield ServerSentEvent(id=str(event.seq), raw_data=event.model_dump_json(ensure_ascii=True))
+    return EventStream(inbox.bus.subscribe(inbox.name, seq))
