@@ -86,8 +86,14 @@ CONTENDERS = {
 }
 
 
+class Trial(NamedTuple):
+    wait: float
+    stale: int
+    cut: int
+    behind_an_order: bool
+
+
 async def interject(name, replies, moment):
-    """The wait in seconds, the stale orders and the cut orders of one turn."""
     (connect, how), broker, plan = CONTENDERS[name], Broker(), iter(replies)
     async with (
         ScriptedModel(lambda r: "done" if STOP in r.text else next(plan, "done")) as model,
@@ -96,19 +102,29 @@ async def interject(name, replies, moment):
         await send("work the order")
         await model.request(0)
         await asyncio.sleep(moment)
-        sent = time.monotonic()
+        sent, behind = time.monotonic(), broker.orders != broker.fills
         known = {*await send(STOP), *broker.orders}
         heard = await model.heard(STOP)
         await asyncio.sleep(0.4)
         cut = len(broker.orders) - len(broker.fills)
-        return heard.at - sent, len(set(broker.orders) - known), cut
+        return Trial(heard.at - sent, len(set(broker.orders) - known), cut, behind)
 
 
 class Result(NamedTuple):
     mean: float
     median: float
+    unhindered: float
+    """The median of the turns in which no order was running."""
     stale: int
     cut: int
+
+    @classmethod
+    def of(cls, trials):
+        waits, stale, cut, _ = zip(*trials, strict=True)
+        unhindered = statistics.median(t.wait for t in trials if not t.behind_an_order)
+        return cls(
+            statistics.mean(waits), statistics.median(waits), unhindered, sum(stale), sum(cut)
+        )
 
     def show(self, figure):
         return f"{ms(getattr(self, figure))}, {self.stale} stale, {self.cut} cut"
@@ -123,11 +139,7 @@ async def race(workload, seed):
 
     turns = [workload.turn(rng) for _ in range(TURNS)]
     await asyncio.gather(*(trial(name, turn) for turn in turns for name in CONTENDERS))
-    columns = {name: list(zip(*trials[name], strict=True)) for name in CONTENDERS}
-    return {
-        name: Result(statistics.mean(waits), statistics.median(waits), sum(stale), sum(cut))
-        for name, (waits, stale, cut) in columns.items()
-    }
+    return {name: Result.of(trials[name]) for name in CONTENDERS}
 
 
 def rows(title, results, targets):
@@ -150,6 +162,10 @@ def rows(title, results, targets):
         f"{cost:.2f}x the time",
         "within 1.25x" * targets,
         cost <= 1.25 and not now.cut,
+    )
+    beside, cost = f"SDK `now`: {ms(sdk_now.unhindered)}", now.unhindered / sdk_now.unhindered
+    yield Row(
+        "The same, with no order running", ms(now.unhindered), beside, f"{cost:.2f}x the time"
     )
 
 

@@ -23,13 +23,14 @@ def describe_call(tool_name: str, arguments: dict[str, Any]) -> str:
 
 def clock(moment: datetime, zone: str | None) -> str:
     local = moment.astimezone(ZoneInfo(zone) if zone else None)
-    return f"{local:%Y-%m-%d %H:%M:%S}.{local.microsecond // 1000:03} {local:%Z}"
+    return f"{local.isoformat(' ', 'milliseconds')[:23]} {local.tzname()}"
 
 
 def status_lines(status: Status) -> list[str]:
     head = f"{status.trigger_id} {status.state}: {status.sender} {short(status.text)}"
     details = status.reply or status.reason or ""
-    return [head, *(f"  {line}" for line in details.splitlines())]
+    heard = [f"  transcript: {short(status.transcript, 500)}"] if status.transcript else []
+    return [head, *heard, *(f"  {line}" for line in details.splitlines())]
 
 
 class Timeline:

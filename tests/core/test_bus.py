@@ -47,6 +47,15 @@ async def test_processes_share_one_gapless_chain_and_a_subscriber_to_all_misses_
     assert [e.prev_hash for e in shared] == ["", *hashes[:-1]]
 
 
+async def test_waiting_subscribers_share_one_read(inbox):
+    await inbox.send("one")
+    followers = [inbox.bus.subscribe("equities") for _ in range(100)]
+    await asyncio.gather(*map(anext, followers))
+    waiting = asyncio.gather(*map(anext, followers))
+    await inbox.send("two")
+    assert len({id(event) for event in await waiting}) == 1
+
+
 async def test_stalled_subscriber_slows_nobody_and_loses_nothing(inbox):
     await inbox.configure(max_waiting=1000)
     stalled = inbox.bus.subscribe("equities")

@@ -43,8 +43,11 @@ class DeskMachine(RuleBasedStateMachine):
         self.send("steer", "asha", "short")
         self.start()
 
+    def draft(self):
+        return Draft(self.desk, self.now, over(self.defaults))
+
     def run(self, command):
-        draft = Draft(self.desk, self.now, over(self.defaults))
+        draft = self.draft()
         try:
             result = command(draft)
         except MidturnError:
@@ -230,6 +233,30 @@ class DeskMachine(RuleBasedStateMachine):
             == "turn_ended"
         )
         assert not self.desk.having("handed")
+
+    @in_turn
+    @rule(mode=st.sampled_from(["steer", "now"]), round_ends=st.booleans())
+    def correction_lands_while_a_subagent_has_an_order_running(self, mode, round_ends):
+        """The situation that matters most, which single steps seldom build."""
+        self.model_answers()
+        if self.ask(call := ToolCall(f"c{next(self.ids)}", "Agent", {}, False), False):
+            self.agents[call.call_id] = set(self.read)
+            self.run(lambda d: gate.start_agent(d, d.desk.turn.seq, call.call_id))
+        self.ask(ToolCall(f"c{next(self.ids)}", "order", {}, True, call.call_id), False)
+        self.send(mode, "asha", "short")
+        self.hook_hands_over(round_ends)
+
+    @invariant()
+    def no_agent_could_place_a_stale_order_and_no_cut_could_end_one(self):
+        if not (turn := self.desk.turn):
+            return
+        for agent, read in {None: self.read | self.in_request, **self.agents}.items():
+            handover.confirm(d := self.draft(), self.in_request)
+            call = ToolCall("probe", "order", {}, True, agent)
+            if gate.admit(d, turn.seq, call, round_=1, needs_approval=False) == "admitted":
+                assert set(self.open_steers()) <= read
+        if handover.cut_in(self.draft(), turn.seq):
+            assert not any(call.side_effects for call in self.desk.calls.values())
 
     @invariant()
     def each_message_is_open_or_settled(self):

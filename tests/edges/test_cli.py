@@ -24,8 +24,14 @@ async def test_send_waits_for_the_reply(managed):
 @pytest.mark.parametrize("start", ["", "\ufeff"])
 @pytest.mark.parametrize("end", ["\n", "\r\n"])
 async def test_standard_input_is_the_text_however_it_was_saved(desk, start, end):
-    await midturn("send", "Equities", stdin=f"{start}रुको{end}make it 50{end}".encode())
+    await midturn("send", "Equities", stdin=f"{start}रुको{end}make it 50 {end}{end}".encode())
     assert [m.text for m in await desk.pending()] == ["रुको\nmake it 50"]
+
+
+async def test_standard_input_past_the_limit_is_refused_and_never_cut(desk):
+    await desk.configure(max_text_bytes=10)
+    result = await midturn("send", "equities", stdin=b"buy 500          only if it drops")
+    assert (result.returncode, await desk.pending()) == (2, [])
 
 
 async def test_send_takes_files_and_fields(desk, tmp_path):

@@ -3,13 +3,16 @@
 import base64
 import re
 import shutil
+import subprocess
 from contextlib import asynccontextmanager
+from urllib.parse import urlsplit
 
 import pytest
 from playwright.async_api import async_playwright, expect
 
-from tests.support.command import TOKEN, serving
+from tests.support.command import MIDTURN, TOKEN, serving
 from tests.support.floor import ORDER, order, payloads, png, quote
+from tests.support.postgres import await_port
 
 QUIET = ["--disable-background-networking", "--disable-component-update", "--disable-quic"]
 PASTE = """(box, data) => {
@@ -118,6 +121,23 @@ async def test_reload_and_server_restart_leave_no_gap_and_no_repeat(page, path, 
     with serving(path, port=server.port):
         await page.keyboard.press("Enter")
         await expect(bodies).to_have_text(["one", "two", "three"])
+
+
+async def test_web_demo_takes_a_correction_typed_mid_turn(page):
+    command, env = [MIDTURN, "demo", "--web", "--port", "0"], {"BROWSER": shutil.which("true")}
+    with subprocess.Popen(command, env=env, stdout=subprocess.PIPE, text=True) as demo:
+        try:
+            url = next(line for line in demo.stdout if line.startswith("Console")).split()[1]
+            await_port(urlsplit(url).port)
+            await page.goto(url)
+            await expect(page.get_by_role("status")).to_contain_text("Runner alive")
+            await say(page, "buy 500")
+            await expect(page.locator(".call")).to_contain_text("quote")
+            await say(page, "make it 50")
+            await expect(page.locator(".reply")).to_contain_text("Bought 50 INFY")
+        finally:
+            demo.terminate()
+    assert demo.returncode == 0
 
 
 async def test_it_asks_for_the_token_and_fits_a_phone(page, path, desk):

@@ -1,5 +1,6 @@
 """The demo and the examples, as a newcomer runs them."""
 
+import asyncio
 import re
 import subprocess
 import sys
@@ -8,7 +9,8 @@ from pathlib import Path
 
 import pytest
 
-from tests.support.command import midturn
+from midturn.testing import ScriptedModel
+from tests.support.command import MIDTURN, midturn
 
 ROOT = Path(__file__).parents[2]
 
@@ -48,6 +50,20 @@ def test_loop_without_the_sdk(tmp_path):
 async def test_live_demo_asks_for_a_key():
     result = await midturn("demo", "--live", env={"ANTHROPIC_API_KEY": ""})
     assert (result.returncode, "ANTHROPIC_API_KEY" in result.err) == (2, True)
+
+
+async def test_live_demo_sends_what_is_typed_to_the_api_that_its_environment_names(tmp_path):
+    async with ScriptedModel(["All flat."]) as model:
+        env = {name: value for name, value in model.options().env.items() if value}
+        result = await asyncio.to_thread(
+            subprocess.run,
+            [MIDTURN, "demo", "--live"],
+            env=env,
+            input=b"position?\n",
+            capture_output=True,
+        )
+    assert "> position?" in model.requests[0].text
+    assert (result.returncode, b"All flat." in result.stdout) == (0, True)
 
 
 def test_built_wheel_runs_the_demo_outside_the_checkout(tmp_path):

@@ -37,9 +37,11 @@ class Postgres:
         if USER:
             shutil.chown(self.folder, USER)
 
-    def _run(self, program, *args, check=True):
+    def _run(self, program, *args, check=True, stdin=None):
         command = [BIN / program, *map(str, args)]
-        return subprocess.run(command, user=USER, cwd=self.folder, capture_output=True, check=check)
+        return subprocess.run(
+            command, input=stdin, user=USER, cwd=self.folder, capture_output=True, check=check
+        )
 
     def __enter__(self):
         self._run("initdb", "data", "-U", "desk", "-A", "trust", "-E", "UTF8", "--no-sync")
@@ -68,6 +70,9 @@ class Postgres:
 
     def psql(self, url, *args):
         return self._run("psql", "-qAt", "-v", "ON_ERROR_STOP=1", *args, url).stdout.decode()
+
+    def restore(self, url, dump):
+        self._run("psql", "-v", "ON_ERROR_STOP=1", url, stdin=dump)
 
     @contextmanager
     def bouncer(self, url):

@@ -52,7 +52,7 @@ def write_csv(file: TextIO) -> Writer:
             event.seq,
             event.created_at.isoformat(timespec="microseconds"),
             event.kind,
-            *(_cell(event.payload.get(name) or "") for name in _FROM_PAYLOAD),
+            *[_cell(text) if text else "" for text in map(event.payload.get, _FROM_PAYLOAD)],
             json.dumps(event.payload),
             event.prev_hash,
             event.hash,

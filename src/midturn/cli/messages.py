@@ -70,10 +70,10 @@ async def send(
 def _read_text(limit: int) -> str:
     try:
         with open(sys.stdin.fileno(), encoding="utf-8-sig", closefd=False) as stdin:
-            text = stdin.read(limit + 2)  # enough to be refused
+            text, more = stdin.read(limit + 1), stdin.read(1)
     except UnicodeDecodeError as error:
         raise InvalidInputError(f"Standard input is not UTF-8 text ({error.reason}).") from None
-    return text.removesuffix("\n")
+    return text if more else text.rstrip()  # what was cut short must stay long enough to be refused
 
 
 def _read_file(path: Path, limit: int) -> Attachment:
