@@ -23,7 +23,7 @@ from pathlib import Path
 
 from midturn import EventBus, SteeringInbox, StoreUnavailableError
 from midturn.audit import Chain
-from midturn.leases import LEASE_SECONDS
+from midturn.bus.leases import LEASE_SECONDS
 from midturn.tasks import patiently
 from midturn.testing import Call, ScriptedModel, Think
 from tests.support import runner_process

@@ -27,9 +27,9 @@ if TYPE_CHECKING:
     from midturn.events import EventKind as EventKind
     from midturn.inbox import SteeringInbox as SteeringInbox
     from midturn.rules.state import ToolCall as ToolCall
+    from midturn.runner.turn import Turn as Turn
     from midturn.settings import Settings as Settings
     from midturn.trigger import Trigger as Trigger
-    from midturn.turn import Turn as Turn
     from midturn.views import Overview as Overview
     from midturn.views import Receipt as Receipt
     from midturn.views import Status as Status
@@ -57,7 +57,7 @@ else:
         "ToolCall": "rules.state",
         "Settings": "settings",
         "Trigger": "trigger",
-        "Turn": "turn",
+        "Turn": "runner.turn",
         "Overview": "views",
         "Receipt": "views",
         "Status": "views",

@@ -11,16 +11,16 @@ from pydantic import Field, TypeAdapter
 from midturn import archive, telemetry
 from midturn.attachment import Attachment
 from midturn.bus import EventBus
+from midturn.bus.journal import Journal
 from midturn.errors import KeyConflictError, NotFoundError, NotWaitingError
 from midturn.events import Entry, EventKind
-from midturn.journal import Journal
 from midturn.rules import controls, frame, gate, handover, queue
 from midturn.rules.draft import Draft
 from midturn.rules.state import DeskState
 from midturn.runner import Runner
+from midturn.runner.turn import Turn
 from midturn.settings import SETTINGS
 from midturn.trigger import Delivery, Mode, Trigger
-from midturn.turn import Turn
 from midturn.validation import LABEL, TEXT, desk_name, parse
 from midturn.views import Overview, Receipt, Status
 

@@ -66,7 +66,7 @@ async def test_stalled_subscriber_slows_nobody_and_loses_nothing(inbox):
 
 
 async def test_commit_wakes_another_bus_without_polling(inbox, location, monkeypatch):
-    monkeypatch.setattr("midturn.changes.POLL_SECONDS", 3600)
+    monkeypatch.setattr("midturn.bus.changes.POLL_SECONDS", 3600)
     async with EventBus(location) as other:
         for n in range(1, 4):
             waiting = asyncio.create_task(event(SteeringInbox(other, "equities"), "received", n))

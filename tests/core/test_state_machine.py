@@ -189,8 +189,11 @@ class DeskMachine(RuleBasedStateMachine):
             self.model_answers()
         call = ToolCall(f"c{next(self.ids)}", "order", {}, effects, agent)
         if self.ask(call, needs_approval) and launches and not agent:
-            self.agents[call.call_id] = set(self.read)
-            self.run(lambda d: gate.start_agent(d, d.desk.turn.seq, call.call_id))
+            self.launch(call.call_id)
+
+    def launch(self, agent):
+        self.agents[agent] = set(self.read)
+        self.run(lambda d: gate.start_agent(d, d.desk.turn.seq, agent))
 
     def ask(self, call, needs_approval):
         turn, repeated = self.desk.turn, call.call_id in self.desk.calls
@@ -235,16 +238,17 @@ class DeskMachine(RuleBasedStateMachine):
         assert not self.desk.having("handed")
 
     @in_turn
-    @rule(mode=st.sampled_from(["steer", "now"]), round_ends=st.booleans())
-    def correction_lands_while_a_subagent_has_an_order_running(self, mode, round_ends):
+    @rule(mode=st.sampled_from(["steer", "now"]), delegated=st.booleans(), hooks=st.integers(0, 2))
+    def correction_lands_while_an_order_runs(self, mode, delegated, hooks):
         """The situation that matters most, which single steps seldom build."""
         self.model_answers()
-        if self.ask(call := ToolCall(f"c{next(self.ids)}", "Agent", {}, False), False):
-            self.agents[call.call_id] = set(self.read)
-            self.run(lambda d: gate.start_agent(d, d.desk.turn.seq, call.call_id))
-        self.ask(ToolCall(f"c{next(self.ids)}", "order", {}, True, call.call_id), False)
+        agent = f"c{next(self.ids)}" if delegated else None
+        if agent and self.ask(ToolCall(agent, "Agent", {}, False), False):
+            self.launch(agent)
+        self.ask(ToolCall(f"c{next(self.ids)}", "order", {}, True, agent), False)
         self.send(mode, "asha", "short")
-        self.hook_hands_over(round_ends)
+        if hooks:
+            self.hook_hands_over(round_ends=hooks == 2)
 
     @invariant()
     def no_agent_could_place_a_stale_order_and_no_cut_could_end_one(self):

@@ -69,6 +69,26 @@ async def test_missing_store_is_not_created_on_request(location):
             await opened(location, create=False)
 
 
+async def test_database_that_cannot_hold_every_script_is_refused(server):
+    url = server.new_database("--encoding=LATIN1", "--locale=C", "--template=template0")
+    with pytest.raises(InvalidInputError, match="LATIN1"):
+        await EventBus(url).__aenter__()
+
+
+async def test_strict_isolation_level_costs_no_send(server):
+    url = server.new_database()
+    setting = "SET default_transaction_isolation = serializable"
+    server.psql(url, "-c", f"ALTER DATABASE {url.rpartition('/')[2]} {setting}")
+    async with EventBus(url) as one, EventBus(url) as two:
+
+        async def keep_sending(inbox):
+            return [(await inbox.send("stop")).seq for _ in range(10)]
+
+        inboxes = [SteeringInbox(bus, f"desk-{n}") for bus in (one, two) for n in range(5)]
+        seqs = await asyncio.gather(*map(keep_sending, inboxes))
+    assert sorted(seqs[0] + seqs[5]) == list(range(1, 21))
+
+
 async def test_newer_postgres_format_is_refused(server):
     await opened(url := server.new_database())
     server.psql(url, "-c", "UPDATE midturn_store SET format = 2")

@@ -63,9 +63,9 @@ class Postgres:
     def running(self):
         return self._run("pg_ctl", "status", "-D", "data", check=False).returncode == 0
 
-    def new_database(self):
+    def new_database(self, *options):
         name = f"desks{next(self._names)}"
-        self._run("createdb", "-h", "127.0.0.1", "-p", self.port, "-U", "desk", name)
+        self._run("createdb", "-h", "127.0.0.1", "-p", self.port, "-U", "desk", *options, name)
         return f"postgresql://desk@127.0.0.1:{self.port}/{name}"
 
     def psql(self, url, *args):

@@ -19,7 +19,8 @@ from claude_agent_sdk import (
     ToolPermissionContext,
 )
 
-from midturn.hooks import Hooks, Json, denial
+from midturn.runner.hooks import Hooks
+from midturn.runner.protocol import Json, denial
 
 Callback = Callable[[Any, str | None, Any], Awaitable[Any]]
 

@@ -14,10 +14,10 @@ from midturn.claude.run import run_turn
 from midturn.errors import InvalidInputError
 from midturn.inbox import SteeringInbox
 from midturn.runner import Reconciler
-from midturn.signals import draining_on_sigterm
+from midturn.runner.signals import draining_on_sigterm
+from midturn.runner.turn import Turn
+from midturn.runner.voice import Transcriber
 from midturn.tasks import log, patiently, uninterrupted
-from midturn.turn import Turn
-from midturn.voice import Transcriber
 
 CONNECT_TRIES = 6
 """The first half resume the conversation. The rest start a new one, with a recap from the log."""

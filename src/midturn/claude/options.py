@@ -9,10 +9,11 @@ from claude_agent_sdk import ClaudeAgentOptions, HookMatcher
 from midturn.claude.calls import follow_calls
 from midturn.claude.checks import Gate
 from midturn.errors import InvalidInputError
-from midturn.hooks import Hooks, Json
 from midturn.inbox import SteeringInbox
 from midturn.runner import Reconciler
-from midturn.voice import Transcriber
+from midturn.runner.hooks import Hooks
+from midturn.runner.protocol import Json
+from midturn.runner.voice import Transcriber
 
 WEEK = 7 * 24 * 3600
 """The longest hold. The CLI refuses an endless timeout, and denies the call after this one."""

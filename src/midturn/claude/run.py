@@ -26,8 +26,8 @@ from midturn.claude.options import gate_of
 from midturn.errors import ContentRejectedError, InvalidInputError
 from midturn.rules.gate import Outcome
 from midturn.rules.turns import Ending
+from midturn.runner.turn import Turn
 from midturn.tasks import stop
-from midturn.turn import Turn
 
 REJECTED = (400, 413, 422)
 LIMITS = ("max_turns", "budget_exhausted")

@@ -15,7 +15,7 @@ from midturn.bus import EventBus
 from midturn.claude.desk import Desk
 from midturn.errors import InvalidInputError
 from midturn.inbox import SteeringInbox
-from midturn.signals import draining_on_sigterm
+from midturn.runner.signals import draining_on_sigterm
 from midturn.tasks import log, patiently, stop, uninterrupted
 
 Recipe = ClaudeAgentOptions | Desk | None

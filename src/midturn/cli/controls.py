@@ -3,9 +3,9 @@
 import click
 
 from midturn.cli.common import Output, desk_command, sender_option
+from midturn.cli.timeline import describe_call
 from midturn.errors import InvalidInputError
 from midturn.inbox import SteeringInbox
-from midturn.timeline import describe_call
 from midturn.validation import keyword
 
 reason_option = click.option("--reason", default="", help="Recorded, and given to the host.")

@@ -11,9 +11,9 @@ import click
 
 from midturn.attachment import Attachment
 from midturn.cli.common import TIMED_OUT, Output, desk_command, sender_option
+from midturn.cli.timeline import describe_call, status_lines
 from midturn.errors import InvalidInputError, TooLargeError
 from midturn.inbox import SteeringInbox
-from midturn.timeline import describe_call, status_lines
 from midturn.views import Receipt, matching
 
 _TYPES = {".webp": "image/webp", ".m4a": "audio/mp4", ".ogg": "audio/ogg", ".webm": "audio/webm"}

@@ -14,9 +14,9 @@ from midturn import audit as auditing
 from midturn.audit import Audit, Delivery, Instruction, Order, Summary
 from midturn.bus import EventBus
 from midturn.cli.common import Output, db_option, desk_command, json_option, run, sender_option
+from midturn.cli.timeline import Timeline, clock, describe_call, short, status_lines
 from midturn.errors import InvalidInputError, LogDamagedError
 from midturn.inbox import SteeringInbox
-from midturn.timeline import Timeline, clock, describe_call, short, status_lines
 
 EXPORTS = {"cloudevents": auditing.write_cloudevents, "csv": auditing.write_csv}
 LONG_LOG = 20_000

@@ -13,6 +13,7 @@ from claude_agent_sdk import ClaudeAgentOptions
 
 from midturn.bus import EventBus
 from midturn.claude import Desk
+from midturn.cli.timeline import Timeline
 from midturn.demo.broker import QUOTE, PaperBroker
 from midturn.demo.trader import scripted_trader
 from midturn.errors import MidturnError
@@ -20,7 +21,6 @@ from midturn.events import EventKind
 from midturn.inbox import SteeringInbox
 from midturn.tasks import stop
 from midturn.testing import ScriptedModel
-from midturn.timeline import Timeline
 from midturn.validation import visible
 
 ZONE, OPENING = "Asia/Kolkata", "buy 500 INFY"

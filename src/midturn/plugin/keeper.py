@@ -11,10 +11,10 @@ from pathlib import Path
 
 from midturn.bus import EventBus
 from midturn.errors import MidturnError
-from midturn.hooks import Json
 from midturn.inbox import SteeringInbox
 from midturn.plugin.session import Session
-from midturn.signals import draining_on_sigterm
+from midturn.runner.protocol import Json
+from midturn.runner.signals import draining_on_sigterm
 from midturn.tasks import stop
 
 IDLE_SECONDS = 30

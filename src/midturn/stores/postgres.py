@@ -94,7 +94,11 @@ class PostgresStore(Store):
             statement_cache_size=0,  # PgBouncer may hand each statement to another server
             reset=_no_reset,
         )
-        if not (await self.read("SELECT to_regclass('midturn_store')"))[0][0]:
+        sql = "SELECT to_regclass('midturn_store'), current_setting('server_encoding')"
+        ((exists, encoding),) = await self.read(sql)
+        if encoding not in ("UTF8", "SQL_ASCII"):  # the latter takes any bytes
+            raise InvalidInputError(f"{self.name} is in {encoding}. Messages need a UTF8 database.")
+        if not exists:
             if not create:
                 raise NotFoundError("store at", self.name)
             await self.write(_creation())
@@ -115,15 +119,21 @@ class PostgresStore(Store):
             if delay:
                 await asyncio.sleep(delay)
             try:
-                async with self._pool.acquire(timeout=TIMEOUT) as connection:
-                    rows: Sequence[Row] = await connection.fetch(sql, *args)
-                    return rows
+                return await self._fetch(sql, args)
             except (*_BROKEN, asyncpg.PostgresError, ValueError) as error:
                 failure = error
                 if isinstance(error, TimeoutError) or not isinstance(error, _BROKEN):
                     break
         cause = str(failure).partition("\n")[0] or type(failure).__name__  # DETAIL may quote a row
         raise StoreUnavailableError(self.name, cause)
+
+    async def _fetch(self, sql: str, args: Sequence[object]) -> Sequence[Row]:
+        async with self._pool.acquire(timeout=TIMEOUT) as connection:
+            while True:
+                # On a server set to a stricter isolation level, losing a race is an error.
+                with suppress(asyncpg.SerializationError):
+                    rows: Sequence[Row] = await connection.fetch(sql, *args)
+                    return rows
 
     async def write(self, sql: str, *args: object) -> None:
         await self.read(sql, *args)

@@ -10,11 +10,11 @@ from typing import Self
 from weakref import WeakValueDictionary
 
 from midturn import settings
-from midturn.changes import PAGE, Changes
-from midturn.committer import Committer
+from midturn.bus.changes import PAGE, Changes
+from midturn.bus.committer import Committer
+from midturn.bus.journal import Journal
+from midturn.bus.leases import Leases
 from midturn.events import Event
-from midturn.journal import Journal
-from midturn.leases import Leases
 from midturn.rules.frame import MARKER_LENGTH
 from midturn.stores import store_for
 from midturn.stores.base import Store

@@ -13,7 +13,6 @@ from contextlib import contextmanager
 from dataclasses import dataclass, field
 from fnmatch import fnmatchcase
 from functools import partial
-from typing import Any
 
 from midturn.errors import InvalidInputError, StoreUnavailableError
 from midturn.rules import frame, gate, handover
@@ -22,26 +21,12 @@ from midturn.rules.handover import Handed
 from midturn.rules.state import ToolCall
 from midturn.rules.turns import Ending
 from midturn.runner import Runner
-from midturn.turn import Turn
+from midturn.runner.protocol import Json, context, halt, not_run, result_text
+from midturn.runner.turn import Turn
 from midturn.validation import too_deep
-
-Json = dict[str, Any]
 
 DELEGATES = ("agent", "task")
 """These tools start a subagent, whose own calls pass the gate one by one."""
-
-REASONS: dict[str, str] = {
-    "unread": "a new message arrived after it was planned, and follows",
-    "stale_agent": "the desk has a message that you cannot see. Make no more calls, and report "
-    "back now with what has and has not been done",
-    "cancelled": "the turn was cancelled",
-    "turn_ended": "it is not part of a turn that this desk is running",
-    "unknown_outcome": "an earlier call has an unknown outcome. Calls with side effects are "
-    "blocked until the host reconciles it or a person resumes the desk",
-    "rejected": "a person rejected it",
-    "not_approved": "nobody approved it in time",
-    "store": "the desk's store is unavailable",
-}
 
 
 @dataclass
@@ -78,10 +63,6 @@ class Hooks:
         if turn and self._expected and self._expected in data["prompt"]:
             self.progress = Progress(turn, data.get("prompt_id"))
         return {}
-
-    async def pre_tool_use(self, data: Json) -> Json:
-        """The gate. Passing grants no permission."""
-        return denial(await self.admit(data))
 
     async def post_tool_use(self, data: Json) -> Json:
         self.end_call(data["tool_use_id"], "ok", data.get("tool_response"))
@@ -142,7 +123,7 @@ class Hooks:
     # Calls
 
     async def admit(self, data: Json, veto: str | None = None) -> str | None:
-        """Admit the call, after any hold, or say why not. `veto` is the host's own refusal."""
+        """PreToolUse: admit the call, after any hold, or say why not. `veto` is the host's no."""
         as_json = self.runner.scrub(json.dumps(data["tool_input"], ensure_ascii=False))
         call = ToolCall(
             call_id=data["tool_use_id"],
@@ -175,9 +156,9 @@ class Hooks:
                 self.runner.owe(partial(gate.end_call, ended=gate.Ended(call, "denied")))
                 if not isinstance(error, StoreUnavailableError):
                     raise
-                return _not_run("store")
+                return not_run("store")
             if verdict != "admitted":
-                return veto or _not_run(verdict)
+                return veto or not_run(verdict)
             self.admitted[call.call_id] = call
             if progress and call.side_effects and not call.agent_id:
                 progress.awaited.add(call.call_id)
@@ -187,7 +168,7 @@ class Hooks:
         """Note how an admitted call ended. The next commit records it."""
         self._refused.pop(call_id, None)
         if call := self.admitted.pop(call_id, None):
-            result = self.runner.scrub(_text(response)) if call.side_effects else ""
+            result = self.runner.scrub(result_text(response)) if call.side_effects else ""
             self.runner.owe(partial(gate.end_call, ended=gate.Ended(call, outcome, result)))
             if outcome == "withdrawn" and self.progress:
                 self.progress.awaited.discard(call_id)
@@ -220,7 +201,7 @@ class Hooks:
         if self.progress:
             self.progress.awaited.discard(call_id)
         if call_id in self.admitted:  # no hook closed it: it was refused, or the host interrupted
-            self._refused[call_id] = _text(content)
+            self._refused[call_id] = result_text(content)
         self.nudge()
 
     def saw_request(self) -> None:
@@ -296,26 +277,6 @@ class Hooks:
         return handed._replace(text=frame.stamp(handed.text, self.runner.marker))
 
 
-def denial(reason: str | None) -> Json:
-    if reason is None:
-        return {}
-    decision = {"permissionDecision": "deny", "permissionDecisionReason": reason}
-    return {"hookSpecificOutput": {"hookEventName": "PreToolUse", **decision}}
-
-
-def context(event: str, text: str) -> Json:
-    output = {"hookEventName": event, "additionalContext": text}
-    return {"hookSpecificOutput": output} if text else {}
-
-
-def halt(reason: str) -> Json:
-    return {"continue": False, "stopReason": reason}
-
-
-def _not_run(reason: str) -> str:
-    return f"This call was not run: {REASONS[reason]}."
-
-
 def _closing(d: Draft) -> bool:
     return bool(d.desk.turn and d.desk.turn.closing)
 
@@ -329,12 +290,3 @@ def _matcher(option: str, patterns: Iterable[str], *also: str) -> Callable[[str]
         raise InvalidInputError(f"{option} takes a list of tool names: [{patterns!r}]")
     lowered = [*(pattern.strip().lower() for pattern in patterns), *also]
     return lambda name: any(fnmatchcase(name.lower(), pattern) for pattern in lowered)
-
-
-def _text(response: object) -> str:
-    """A tool's result as text. Images are left out."""
-    if isinstance(response, list) and all(isinstance(block, dict) for block in response):
-        return "\n".join(str(block.get("text", f"[{block.get('type')}]")) for block in response)
-    if response is None or isinstance(response, str):
-        return response or ""
-    return json.dumps(response, ensure_ascii=False)

@@ -4,13 +4,13 @@ import asyncio
 from functools import partial
 from typing import TYPE_CHECKING
 
-from midturn.changes import Changes
+from midturn.bus.changes import Changes
 from midturn.settings import Settings, over
 from midturn.stores.base import Outcome, Store
 from midturn.tasks import Background
 
 if TYPE_CHECKING:
-    from midturn.journal import Journal, Proposal
+    from midturn.bus.journal import Journal, Proposal
 
 LANES = 2
 """The store writes one batch while the event loop prepares the next."""

@@ -15,8 +15,8 @@ from typing import Any, TypeVar
 from pydantic import TypeAdapter
 
 from midturn import telemetry
-from midturn.changes import PAGE
-from midturn.committer import Committer
+from midturn.bus.changes import PAGE
+from midturn.bus.committer import Committer
 from midturn.errors import LogDamagedError, StoreUnavailableError
 from midturn.events import Entry
 from midturn.rules.draft import Draft

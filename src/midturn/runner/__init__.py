@@ -20,12 +20,12 @@ from midturn.rules.handover import Handed
 from midturn.rules.recap import MAX_CHARS
 from midturn.rules.state import DeskState, ToolCall
 from midturn.rules.turns import Ending
-from midturn.signals import draining_on_sigterm
+from midturn.runner.signals import draining_on_sigterm
+from midturn.runner.turn import Turn
+from midturn.runner.voice import Transcriber, transcribe_for
 from midturn.tasks import log, patiently, stop, uninterrupted
 from midturn.trigger import Trigger
-from midturn.turn import Turn
 from midturn.validation import storable
-from midturn.voice import Transcriber, transcribe_for
 
 T = TypeVar("T")
 Reconciler = Callable[[ToolCall], Awaitable[str | None]]

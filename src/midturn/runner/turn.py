@@ -4,8 +4,8 @@ import asyncio
 from dataclasses import dataclass, field
 
 from midturn.attachment import Attachment
+from midturn.bus.journal import Journal
 from midturn.errors import TurnCancelledError
-from midturn.journal import Journal
 from midturn.rules import handover
 from midturn.rules.draft import Draft
 from midturn.rules.state import RunningTurn
