@@ -18,7 +18,7 @@ from midturn.claude import Desk, with_steering
 from midturn.testing import ScriptedModel, Think
 from tests.support.floor import QUOTE, Broker, order, quote, running
 
-TURNS, AT_ONCE, STOP = 60, 8, "stop that"
+AT_ONCE, STOP = 8, "stop that"
 
 
 class Workload(NamedTuple):
@@ -130,14 +130,14 @@ class Result(NamedTuple):
         return f"{ms(getattr(self, figure))}, {self.stale} stale, {self.cut} cut"
 
 
-async def race(workload, seed):
+async def race(workload, count, seed):
     rng, places, trials = random.Random(seed), asyncio.Semaphore(AT_ONCE), defaultdict(list)
 
     async def trial(name, turn):
         async with places:
             trials[name].append(await interject(name, *turn))
 
-    turns = [workload.turn(rng) for _ in range(TURNS)]
+    turns = [workload.turn(rng) for _ in range(count)]
     await asyncio.gather(*(trial(name, turn) for turn in turns for name in CONTENDERS))
     return {name: Result.of(trials[name]) for name in CONTENDERS}
 
@@ -170,17 +170,18 @@ def rows(title, results, targets):
 
 
 async def latency(run):
-    results = await race(REFERENCE, run.seed)
+    turns = 240  # with 60, the luck of the draw moves the ratios by a tenth
+    results = await race(REFERENCE, turns, run.seed)
     if run.chart:
         from benchmarks.chart import draw
 
-        draw(results, TURNS, run.chart)
+        draw(results, turns, run.chart)
     for row in rows("Send to request", results, targets=True):
         yield row
 
 
 async def long_thoughts(run):
-    for row in rows("Long thoughts", await race(LONG_THOUGHTS, run.seed), targets=False):
+    for row in rows("Long thoughts", await race(LONG_THOUGHTS, 60, run.seed), targets=False):
         yield row
 
 

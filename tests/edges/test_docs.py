@@ -1,0 +1,76 @@
+"""The code in the docs runs, and their links and lists are whole."""
+
+import ast
+import asyncio
+import inspect
+import re
+from pathlib import Path
+
+import pytest
+
+from midturn import EventKind, Settings, errors
+from midturn.testing import ScriptedModel
+from tests.support.command import TOKEN, serving
+from tests.support.floor import Broker, order, quote, running
+
+ROOT = Path(__file__).parents[2]
+PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
+
+
+async def run(page, heading, **names):
+    """Run the first Python block under a heading."""
+    text = (ROOT / page).read_text().split(f"# {heading}\n")[1]
+    source = re.search(r"```python\n(.*?)```", text, re.DOTALL)[1]
+    result = eval(compile(source, page, "exec", ast.PyCF_ALLOW_TOP_LEVEL_AWAIT), names)
+    if inspect.isawaitable(result):
+        await result
+    return names
+
+
+async def test_runner_chat_frontend_and_subscriber_work_together(desk, path, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    broker, chat, audited = Broker(), [], asyncio.Queue()
+    async with ScriptedModel([[quote(hold=True), order(500)], order(50), "Bought 50."]) as model:
+        options = model.options(**broker.options())
+        runner = run("README.md", "The hooks on your own runner", options=options)
+        auditor = run("docs/events.md", "Subscribing", print=lambda *line: audited.put_nowait(line))
+        with serving(path) as server:
+            async with running(runner), running(auditor):
+                await desk.send("buy 500")
+                await broker.busy["quote"].wait()
+                names = {"url": server.url, "token": TOKEN, "print": chat.append}
+                async with running(run("docs/gateway.md", "A chat frontend", **names)) as frontend:
+                    await desk.arrival()
+                    broker.go.set()
+                    await frontend
+                assert (await audited.get())[1] == "blocked"
+    assert (broker.fills, chat) == ([50], ["delivered", "steering", "settled", "Bought 50."])
+
+
+async def test_ten_line_test_passes(tmp_path):
+    names = await run("docs/runners.md", "Testing your agent")
+    await names["test_stop_blocks_the_order"](tmp_path)
+
+
+async def test_blocking_send(desk, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    names = await run("docs/messages.md", "From blocking code")
+    assert (await desk.status(names["receipt"].trigger_id)).text == "make it 50"
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+def test_links_lead_somewhere(page):
+    for file, anchor in re.findall(r"\]\((?!http)([^#)]*)#?([^)]*)\)", page.read_text()):
+        target = page.parent / file if file else page
+        assert target.exists()
+        if anchor:
+            headings = re.findall(r"^#+ (.*)", target.read_text(), re.MULTILINE)
+            assert anchor in [heading.lower().replace(" ", "-") for heading in headings]
+
+
+def test_every_event_setting_and_error_is_documented():
+    text = "".join(page.read_text() for page in PAGES)
+    failures = [name for name in dir(errors) if name.endswith("Error")]
+    assert [
+        n for n in (*EventKind, *Settings.model_fields, *failures) if f"`{n}`" not in text
+    ] == []
