@@ -1,9 +1,10 @@
 """A desk's inbox: all that a frontend or a runner does to a desk."""
 
+import math
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import AbstractAsyncContextManager
 from datetime import timedelta
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Annotated, Any, TypeVar
 
 from pydantic import Field, TypeAdapter
@@ -16,6 +17,7 @@ from midturn.errors import KeyConflictError, NotFoundError, NotWaitingError
 from midturn.events import Entry, EventKind
 from midturn.rules import controls, frame, gate, handover, queue
 from midturn.rules.draft import Draft
+from midturn.rules.queue import Post
 from midturn.rules.state import DeskState
 from midturn.runner import Runner
 from midturn.runner.turn import Turn
@@ -90,35 +92,26 @@ class SteeringInbox:
     async def redirect(self, text: str, *, sender: str = "user", **fields: Any) -> Receipt:
         """`cancel` and `send` in one append, even when the inbox is full. Takes `send`'s fields."""
         trigger = parse(_TRIGGER, {"text": text, "sender": sender, **fields})
-        return await self._add(trigger, maybe_seen=True, redirect=True)
+        return await self._add(trigger, controls.redirect, maybe_seen=True)
 
     async def _add(
         self,
         trigger: Trigger,
+        rule: Callable[[Draft, Post], Entry] = queue.receive,
         *,
         maybe_seen: bool,
         saw_turn: str | None = None,
-        redirect: bool = False,
     ) -> Receipt:
-        journal, content = self._journal, queue.content_of(trigger)
-        traceparent, checked, blobs = telemetry.traceparent(), 0, None
+        post = Post(trigger, queue.content_of(trigger), saw_turn, telemetry.traceparent())
+        journal, checked, blobs = self._journal, 0 if maybe_seen else math.inf, None
         if trigger.attachments:
-            files = zip(content["attachments"], trigger.attachments, strict=True)
+            files = zip(post.content["attachments"], trigger.attachments, strict=True)
             blobs = {file["sha256"]: attachment.data for file, attachment in files}
-
-        def receive(d: Draft) -> Entry | None:
-            # If a message settled after the lookup below, it may have been this one: look again.
-            if trigger.id in d.desk.messages or (maybe_seen and d.desk.settled_at > checked):
-                return None
-            return (controls.redirect if redirect else queue.receive)(
-                d, trigger, content, saw_turn=saw_turn, traceparent=traceparent
-            )
-
-        while not (received := await journal.run(receive, blobs)):
+        while not (received := await journal.run(partial(_receive, rule, post, checked), blobs)):
             checked = journal.state.seq
             earlier = await self.bus.store.events_about(self.name, trigger.id)
             if earlier and earlier[0].kind == EventKind.RECEIVED:
-                if any(earlier[0].payload[name] != value for name, value in content.items()):
+                if not post.content.items() <= earlier[0].payload.items():
                     raise KeyConflictError(trigger.key or trigger.id, trigger.id)
                 return Receipt.of(earlier[0])
         return Receipt.of(received)
@@ -308,3 +301,12 @@ class SteeringInbox:
 
 def _pending(desk: DeskState) -> list[Status]:
     return [Status.model_validate(message) for message in desk.having("waiting", "handed")]
+
+
+def _receive(
+    rule: Callable[[Draft, Post], Entry], post: Post, checked: float, d: Draft
+) -> Entry | None:
+    """None if the message may be a repeat: it is open, or one settled after the event `checked`."""
+    if post.trigger.id in d.desk.messages or d.desk.settled_at > checked:
+        return None
+    return rule(d, post)

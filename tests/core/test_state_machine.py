@@ -115,7 +115,7 @@ class DeskMachine(RuleBasedStateMachine):
             created_at=self.now,
         )
         command = controls.redirect if mode == "redirect" else queue.receive
-        self.run(lambda d: command(d, trigger, queue.content_of(trigger)))
+        self.run(lambda d: command(d, queue.Post(trigger, queue.content_of(trigger))))
 
     @rule(data=st.data(), what=st.sampled_from(["edit", "retract", "prioritize", "discard"]))
     def change(self, data, what):

@@ -1,13 +1,13 @@
 """Controls: they act on the desk itself, without the model, and even when its inbox is full."""
 
+from dataclasses import replace
 from typing import Any
 
 from midturn.errors import NotFoundError
 from midturn.events import Entry, EventKind
 from midturn.rules import gate
 from midturn.rules.draft import Draft
-from midturn.rules.queue import check_size, check_turn, receive, settle
-from midturn.trigger import Trigger
+from midturn.rules.queue import Post, check_size, check_turn, receive, settle
 
 
 def cancel(d: Draft, reason: str, by: str) -> None:
@@ -24,12 +24,12 @@ def cancel(d: Draft, reason: str, by: str) -> None:
             settle(d, message, "cancelled", reason, by=by)
 
 
-def redirect(d: Draft, trigger: Trigger, content: dict[str, Any], **facts: Any) -> Entry:
+def redirect(d: Draft, post: Post) -> Entry:
     """Cancel, and accept the message that replaces the work."""
-    check_turn(d, trigger)
-    cancel(d, "redirected", trigger.sender)
-    replacement = trigger.model_copy(update={"only_into": None})
-    return receive(d, replacement, content, capped=False, **facts)
+    check_turn(d, post.trigger)
+    cancel(d, "redirected", post.trigger.sender)
+    unconditional = post.trigger.model_copy(update={"only_into": None})
+    return receive(d, replace(post, trigger=unconditional), capped=False)
 
 
 def pause(d: Draft, by: str) -> None:

@@ -2,6 +2,7 @@
 
 import hashlib
 from collections.abc import Collection
+from dataclasses import dataclass
 from typing import Any
 
 from midturn.attachment import Attachment
@@ -17,6 +18,16 @@ from midturn.events import Entry, EventKind
 from midturn.rules.draft import Draft
 from midturn.rules.state import FinalState, Message, ToolCall
 from midturn.trigger import Trigger
+
+
+@dataclass(slots=True)
+class Post:
+    """A trigger on its way in, with its `content_of` and what its sender's process knew."""
+
+    trigger: Trigger
+    content: dict[str, Any]
+    saw_turn: str | None = None
+    traceparent: str | None = None
 
 
 def content_of(trigger: Trigger) -> dict[str, Any]:
@@ -43,17 +54,9 @@ def describe(call: ToolCall) -> dict[str, Any]:
     return {name: getattr(call, name) for name in call.__slots__}
 
 
-def receive(
-    d: Draft,
-    trigger: Trigger,
-    content: dict[str, Any],
-    *,
-    saw_turn: str | None = None,
-    traceparent: str | None = None,
-    capped: bool = True,
-) -> Entry:
+def receive(d: Draft, post: Post, *, capped: bool = True) -> Entry:
     """Accept a message. From this event on, a steer closes the gate."""
-    settings, turn = d.settings, d.desk.turn
+    trigger, settings, turn = post.trigger, d.settings, d.desk.turn
     check_size("max_text_bytes", len(trigger.text.encode()), settings.max_text_bytes)
     check_size("max_attachments", len(trigger.attachments), settings.max_attachments)
     for attachment in trigger.attachments:
@@ -68,12 +71,12 @@ def receive(
         EventKind.RECEIVED,
         {
             "trigger_id": trigger.id,
-            **content,
+            **post.content,
             "key": trigger.key,
             "created_at": trigger.created_at.isoformat(),
-            "into_trigger_id": turn.trigger_id if turn else saw_turn,
+            "into_trigger_id": turn.trigger_id if turn else post.saw_turn,
             "in_flight": [*map(describe, calls.values())],
-            "traceparent": traceparent,
+            "traceparent": post.traceparent,
         },
     )
 
