@@ -14,6 +14,7 @@ BENCHMARKS = {
     benchmark.__name__: benchmark
     for benchmark in (
         steering.latency,
+        steering.floor,
         steering.long_thoughts,
         steering.quiet_round,
         sends.sqlite,

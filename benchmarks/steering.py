@@ -18,7 +18,7 @@ from midturn.claude import Desk, with_steering
 from midturn.testing import ScriptedModel, Think
 from tests.support.floor import QUOTE, Broker, order, quote, running
 
-AT_ONCE, STOP = 8, "stop that"
+TURNS, AT_ONCE, STOP = 240, 8, "stop that"
 
 
 class Workload(NamedTuple):
@@ -150,7 +150,7 @@ def rows(title, results, targets):
             f"{title}, `{mode}`, mean",
             ours.show("mean"),
             f"SDK `query()`: {queue.show('mean')}",
-            f"{gain:.1f}x sooner",
+            f"{gain:.2f}x sooner",
             f"at least {times}x" * targets,
             gain >= times and not ours.stale + ours.cut,
         )
@@ -170,14 +170,38 @@ def rows(title, results, targets):
 
 
 async def latency(run):
-    turns = 240  # with 60, the luck of the draw moves the ratios by a tenth
-    results = await race(REFERENCE, turns, run.seed)
+    results = await race(REFERENCE, TURNS, run.seed)
     if run.chart:
         from benchmarks.chart import draw
 
-        draw(results, turns, run.chart)
+        draw(results, TURNS, run.chart)
     for row in rows("Send to request", results, targets=True):
         yield row
+
+
+async def floor(run):
+    """What the script alone allows `steer` and the SDK's queue, with no overhead at all."""
+
+    def waits(replies, moment):
+        clock = 0
+        for reply in replies:
+            seconds = [s.seconds if isinstance(s, Think) else s.input["seconds"] for s in reply]
+            ends = [clock + end for end in itertools.accumulate(seconds)]
+            if moment <= (clock := ends[-1]):
+                break
+        return next(end for end in ends if end >= moment) - moment, clock - moment
+
+    for count in (TURNS, 100_000):
+        rng = random.Random(run.seed)
+        columns = zip(*(waits(*REFERENCE.turn(rng)) for _ in range(count)), strict=True)
+        step, batch = map(statistics.mean, columns)
+        beside = f"after the batch: {ms(batch)}"
+        yield Row(
+            f"The script's own wait, {count:,} turns",
+            ms(step),
+            beside,
+            f"{batch / step:.2f}x sooner",
+        )
 
 
 async def long_thoughts(run):
