@@ -3,8 +3,11 @@
 import asyncio
 from collections import Counter
 
+import pytest
+
 from midturn import EventBus, SteeringInbox
 from midturn.claude import Worker
+from midturn.claude.worker import WORKER
 from midturn.testing import ScriptedModel
 from tests.support.floor import event, final, running
 
@@ -72,6 +75,17 @@ async def test_idle_desk_is_released_and_keeps_its_history_on_another_worker(bus
         assert "A-17" in there.requests[0].text
 
 
+@pytest.mark.parametrize("ticks", range(4))
+async def test_worker_stops_when_it_is_cancelled_just_as_it_wakes(desk, ticks):
+    worker = asyncio.create_task(Worker(desk.bus, lambda _: None).run())
+    await asyncio.sleep(0.1)
+    desk.bus.changes.head(None).wake()
+    for _ in range(ticks):
+        await asyncio.sleep(0)
+    worker.cancel()
+    assert (await asyncio.wait([worker], timeout=10))[0]
+
+
 async def test_workers_share_desks(bus, location):
     hold = asyncio.Event()
     async with (
@@ -81,6 +95,8 @@ async def test_workers_share_desks(bus, location):
         running(Worker(bus, lambda _: one.options()).run()),
         running(Worker(other, lambda _: two.options()).run()),
     ):
+        while await bus.store.census(WORKER) != (0, 2):
+            await asyncio.sleep(0.01)
         asking = asyncio.gather(*(ask(bus, f"d{n}") for n in range(6)))
         await asyncio.gather(one.request(1), two.request(1))
         hold.set()

@@ -3,6 +3,7 @@
 import asyncio
 import inspect
 import random
+import secrets
 import time
 from collections.abc import Awaitable, Callable
 from contextlib import suppress
@@ -13,7 +14,7 @@ from claude_agent_sdk import ClaudeAgentOptions
 
 from midturn.bus import EventBus
 from midturn.claude.desk import Desk
-from midturn.errors import InvalidInputError
+from midturn.errors import InvalidInputError, StoreUnavailableError
 from midturn.inbox import SteeringInbox
 from midturn.runner.signals import draining_on_sigterm
 from midturn.tasks import log, patiently, stop, uninterrupted
@@ -25,6 +26,8 @@ SCAN_SECONDS = 1.0
 SLICE_SECONDS = 5.0
 """While others wait for a place, a busy desk gives up its own after this long, between turns."""
 MAX_BACKOFF = 60.0
+WORKER = "worker "
+"""Starts the name of a worker's own lease, by which workers count each other."""
 
 
 @dataclass
@@ -61,25 +64,32 @@ class Worker:
         self._bus, self._factory, self._desk_options = bus, factory, desk_options
         self._max_desks, self._idle = max_desks, idle
         self._visits: dict[str, _Visit] = {}
-        self._line: dict[str, None] = {}
-        """Desks that wait for a place, in the order that they began to."""
+        self._line: dict[str, float] = {}
+        """Desks that wait for a place, and since when, oldest first."""
         self._failures: dict[str, tuple[int, float]] = {}
-        self._head = bus.changes.head(None)
+        self._head, self._id = bus.changes.head(None), WORKER + secrets.token_hex(8)
 
     async def run(self) -> None:
         """Serve until cancelled or sent SIGTERM, then drain every desk."""
-        with draining_on_sigterm():
+        leases = self._bus.leases
+        with draining_on_sigterm(), leases.holding(self._id):
             try:
+                await patiently(lambda: leases.ensure(self._id))
                 while True:
                     seen = self._head.value
                     await self._scan()
                     if self._head.value == seen:
                         with suppress(TimeoutError):
-                            await asyncio.wait_for(self._head.woken(), SCAN_SECONDS)
-                    # Workers race for new work. The less loaded one looks first.
-                    await asyncio.sleep(0.01 * (len(self._visits) + random.random()))
+                            async with asyncio.timeout(SCAN_SECONDS):
+                                await self._head.woken()
+                    await asyncio.sleep(0.01)  # a busy store is not scanned after every commit
             finally:
-                await uninterrupted(stop(*(visit.task for visit in self._visits.values())))
+                await uninterrupted(self._drain())
+
+    async def _drain(self) -> None:
+        await stop(*(visit.task for visit in self._visits.values()))
+        with suppress(StoreUnavailableError):
+            await self._bus.leases.end(self._id)
 
     async def _scan(self) -> None:
         unserved = await patiently(self._bus.store.unserved_desks)
@@ -88,9 +98,10 @@ class Worker:
             n for n in unserved if n not in self._visits and self._failures.get(n, (0, 0))[1] <= now
         }
         shuffled = random.sample(sorted(wanted), len(wanted))  # or all workers would pick the same
-        self._line = dict.fromkeys([*(name for name in self._line if name in wanted), *shuffled])
-        if self._line and len(self._visits) < self._max_desks:
-            name = next(iter(self._line))  # one a scan, so that other workers get their share
+        line = [*(name for name in self._line if name in wanted), *shuffled]
+        self._line = {name: self._line.get(name, now) for name in line}
+        if line and len(self._visits) < self._max_desks and await self._ours_to_take(line[0]):
+            name = line[0]
             del self._line[name]
             self._visits[name] = visit = _Visit()
             visit.task = asyncio.create_task(self._visit(name, visit))
@@ -98,12 +109,21 @@ class Worker:
                 asyncio.get_running_loop().call_soon(self._head.wake)
         self._make_room(now)
 
+    async def _ours_to_take(self, name: str) -> bool:
+        """A worker that has its share of the work gives the others a moment to take this one."""
+        desks, workers = await patiently(lambda: self._bus.store.census(WORKER))
+        under_its_share = sum(map(self._busy, self._visits)) * workers < desks
+        return under_its_share or time.monotonic() - self._line[name] > SCAN_SECONDS
+
+    def _busy(self, name: str) -> bool:
+        desk = self._bus.journal(name).state
+        return desk.has_work or not desk.owner  # no owner: it is only just starting
+
     def _make_room(self, now: float) -> None:
         """Ask the desks that are idle to leave, and as many more as are needed for the line."""
         places = self._max_desks - sum(not visit.leaving for visit in self._visits.values())
         for name, visit in self._visits.items():
-            desk = self._bus.journal(name).state
-            if desk.has_work or not desk.owner:  # no owner: it is only just starting
+            if self._busy(name):
                 visit.last_busy = now
         for name, visit in sorted(self._visits.items(), key=lambda item: item[1].last_busy):
             idle_for, crowded = now - visit.last_busy, len(self._line) > places

@@ -60,7 +60,8 @@ async def send(
     if not wait:
         return 0
     try:
-        status = await asyncio.wait_for(inbox.wait(receipt.trigger_id), timeout)
+        async with asyncio.timeout(timeout):
+            status = await inbox.wait(receipt.trigger_id)
     except TimeoutError:
         status = await inbox.status(receipt.trigger_id)
     out.show(status, *status_lines(status))

@@ -229,7 +229,8 @@ class Runner:
             return
         for call in self.journal.state.unknown.values():
             try:
-                result = await asyncio.wait_for(self.reconcile(call), RECONCILE_SECONDS)
+                async with asyncio.timeout(RECONCILE_SECONDS):
+                    result = await self.reconcile(call)
             except Exception:
                 log.exception("reconcile= failed for call %s of desk %r", call.call_id, self.desk)
             else:

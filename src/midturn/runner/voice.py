@@ -42,7 +42,8 @@ async def _transcribe(runner: "Runner", message: Message) -> tuple[str, str | No
     try:
         for file in (file for file in message.files if file.is_voice):
             audio = await patiently(partial(archive.attachment, runner.bus, runner.desk, file))
-            parts.append(await asyncio.wait_for(runner.transcribe(audio), TIMEOUT))
+            async with asyncio.timeout(TIMEOUT):
+                parts.append(await runner.transcribe(audio))
         return runner.scrub("\n".join(parts)), None
     except Exception as error:
         log.exception("transcribe= failed for message %s", message.trigger_id)

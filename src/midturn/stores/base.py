@@ -203,6 +203,15 @@ class Store(ABC):
         sql = f"SELECT 1 FROM midturn_leases WHERE runner = $1 AND expires_at > {self.NOW}"
         return bool(await self.read(sql, runner))
 
+    async def census(self, prefix: str) -> tuple[int, int]:
+        """How many desks have work, and how many live leases have a name that starts so."""
+        ((desks, leases),) = await self.read(
+            "SELECT (SELECT count(*) FROM midturn_work WHERE has_work), count(*) "
+            f"FROM midturn_leases WHERE runner LIKE $1 AND expires_at > {self.NOW}",
+            f"{prefix}%",
+        )
+        return desks, leases
+
     # Named subscribers
 
     async def cursor(self, name: str, desk: str) -> int | None:

@@ -111,7 +111,8 @@ class PostgresStore(Store):
             await self._notifier
         if self._pool:
             with suppress(TimeoutError, *_BROKEN):
-                await asyncio.wait_for(self._pool.close(), TIMEOUT)
+                async with asyncio.timeout(TIMEOUT):
+                    await self._pool.close()
 
     async def read(self, sql: str, *args: object) -> Sequence[Row]:
         failure: Exception | None = None
