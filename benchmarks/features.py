@@ -12,7 +12,7 @@ from subprocess import DEVNULL, PIPE
 import httpx
 from PIL import Image
 
-from benchmarks.measure import Row, medians, ms, timed
+from benchmarks.measure import Row, medians, ms, timed, within
 from benchmarks.sends import fill
 from midturn import Attachment, EventBus, SteeringInbox
 from tests.support.command import MIDTURN, TOKEN, serving
@@ -130,7 +130,4 @@ async def plugin(run):
         rounds=31,
     )
     await hook(path, "p", "SessionEnd")
-    beside, cost = f"`import pydantic`: {ms(bare)}", ours / bare
-    yield Row(
-        "`midturn hook`", ms(ours), beside, f"{cost:.2f}x the time", "within 1.5x", cost <= 1.5
-    )
+    yield within("`midturn hook`", ours, "`import pydantic`", bare, 1.5)

@@ -37,6 +37,12 @@ def faster(what, ours, peer, theirs, times):
     return Row(what, *rates, f"{ours / theirs:.2f}x", f"at least {times}x", ours >= times * theirs)
 
 
+def within(what, ours, peer, theirs, times):
+    """A row for two durations."""
+    cost, beside = ours / theirs, f"{peer}: {ms(theirs)}"
+    return Row(what, ms(ours), beside, f"{cost:.2f}x the time", f"within {times}x", cost <= times)
+
+
 async def timed(work):
     started = time.perf_counter()
     await work

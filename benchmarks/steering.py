@@ -12,7 +12,7 @@ from typing import NamedTuple
 
 from claude_agent_sdk import ClaudeSDKClient, HookMatcher
 
-from benchmarks.measure import Row, medians, ms
+from benchmarks.measure import Row, medians, ms, within
 from midturn import EventBus, SteeringInbox
 from midturn.claude import Desk, with_steering
 from midturn.testing import ScriptedModel, Think
@@ -234,12 +234,4 @@ async def quiet_round(_):
         return statistics.median(b.at - a.at for a, b in itertools.pairwise(model.requests))
 
     ours, theirs = await medians(lambda: measure(desk), lambda: measure(idle_hooks), rounds=9)
-    cost = ours / theirs
-    yield Row(
-        "A tool round with nothing waiting",
-        ms(ours),
-        f"no-op hooks: {ms(theirs)}",
-        f"{cost:.2f}x the time",
-        "within 1.25x",
-        cost <= 1.25,
-    )
+    yield within("A tool round with nothing waiting", ours, "no-op hooks", theirs, 1.25)

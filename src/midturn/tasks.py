@@ -26,7 +26,7 @@ class Background:
             await asyncio.wait(self.tasks)
 
 
-def settle(future: asyncio.Future[Any], outcome: object) -> None:
+def resolve(future: asyncio.Future[Any], outcome: object) -> None:
     """Give a future its result or its exception, unless it was cancelled."""
     if future.done():
         return
@@ -55,6 +55,16 @@ async def stop(*tasks: asyncio.Task[Any] | None) -> None:
     for task in running:
         task.cancel()
     await asyncio.gather(*running, return_exceptions=True)
+
+
+async def race(*jobs: Coroutine[Any, Any, T]) -> T:
+    """Return or raise as the first job to end does, once the others have been stopped."""
+    tasks = [asyncio.create_task(job) for job in jobs]
+    try:
+        done, _ = await asyncio.wait(tasks, return_when=asyncio.FIRST_COMPLETED)
+        return done.pop().result()
+    finally:
+        await stop(*tasks)
 
 
 async def patiently(attempt: Callable[[], Awaitable[T]]) -> T:

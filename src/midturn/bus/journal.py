@@ -23,7 +23,7 @@ from midturn.rules.draft import Draft
 from midturn.rules.fold import fold
 from midturn.rules.state import DeskState
 from midturn.stores.base import Append
-from midturn.tasks import settle
+from midturn.tasks import resolve
 
 T = TypeVar("T")
 
@@ -150,7 +150,7 @@ class Journal:
         if snapshot:
             self._note_snapshot(self.state, snapshot)
         for command in proposal.commands:
-            settle(command.answer, command.outcome)
+            resolve(command.answer, command.outcome)
         self.head.reach(self.state.seq)
         self._next()
         telemetry.observe(before, proposal.drafts)
@@ -160,7 +160,7 @@ class Journal:
 
     def failed(self, commands: list[Command], error: Exception) -> None:
         for command in commands:
-            settle(command.answer, error)
+            resolve(command.answer, error)
         self._next()
 
     async def conflicted(self, proposal: Proposal) -> None:
@@ -195,7 +195,7 @@ class Journal:
             self._queue[:0] = commands
         else:
             for command in commands:
-                settle(command.answer, command.outcome)
+                resolve(command.answer, command.outcome)
         return self._next()
 
     async def _catch_up(self) -> None:

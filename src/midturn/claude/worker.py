@@ -97,7 +97,7 @@ class Worker:
         wanted = {
             n for n in unserved if n not in self._visits and self._failures.get(n, (0, 0))[1] <= now
         }
-        shuffled = random.sample(sorted(wanted), len(wanted))  # or all workers would pick the same
+        shuffled = random.sample(list(wanted), len(wanted))  # or all workers would pick the same
         line = [*(name for name in self._line if name in wanted), *shuffled]
         self._line = {name: self._line.get(name, now) for name in line}
         if line and len(self._visits) < self._max_desks and await self._ours_to_take(line[0]):

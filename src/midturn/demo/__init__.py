@@ -6,8 +6,10 @@ import sys
 import tempfile
 import threading
 import webbrowser
+from collections.abc import Coroutine
 from contextlib import AsyncExitStack
 from pathlib import Path
+from typing import Any
 
 from claude_agent_sdk import ClaudeAgentOptions
 
@@ -19,7 +21,7 @@ from midturn.demo.trader import scripted_trader
 from midturn.errors import MidturnError
 from midturn.events import EventKind
 from midturn.inbox import SteeringInbox
-from midturn.tasks import stop
+from midturn.tasks import race
 from midturn.testing import ScriptedModel
 from midturn.validation import visible
 
@@ -45,16 +47,13 @@ async def main(*, live: bool, port: int | None) -> int:
             options = model.options(**broker.options())
         who = "real Claude" if live else "a SCRIPTED model (no key, no network)"
         print(f"Desk 'equities' in {ZONE}: a paper broker, the real Claude Code CLI, and {who}.\n")
-        desk = asyncio.create_task(Desk(inbox, options, read_only=[QUOTE]).run())
-        printer = asyncio.create_task(_print_timeline(inbox))
-        work: asyncio.Task[int | None]
+        desk = Desk(inbox, options, read_only=[QUOTE])
+        work: Coroutine[Any, Any, int | None]
         if port is not None:
-            work = asyncio.create_task(_open_console(inbox, port))
+            work = _open_console(inbox, port)
         else:
-            work = asyncio.create_task(_read_keyboard(inbox) if live else _play(inbox, broker))
-        stack.push_async_callback(stop, work, desk, printer)
-        done, _ = await asyncio.wait([desk, printer, work], return_when=asyncio.FIRST_COMPLETED)
-        return done.pop().result() or 0
+            work = _read_keyboard(inbox) if live else _play(inbox, broker)
+        return await race(desk.run(), _print_timeline(inbox), work) or 0
 
 
 async def _print_timeline(inbox: SteeringInbox) -> None:

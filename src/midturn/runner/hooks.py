@@ -114,10 +114,8 @@ class Hooks:
             if progress := self.progress:
                 open_now = self.runner.journal.state.messages.values()
                 kept = {m.trigger_id for m in open_now if m.quoted_in == "prompt"}
-                progress.turn.sent, progress.handed = (
-                    [*filter(kept.__contains__, progress.turn.sent)],
-                    [],
-                )
+                progress.turn.sent = [sent for sent in progress.turn.sent if sent in kept]
+                progress.handed = []
         return await self._flush()
 
     # Calls

@@ -12,7 +12,7 @@ from fastapi import Response
 from starlette.types import Receive, Scope, Send
 
 from midturn.events import Event
-from midturn.tasks import stop
+from midturn.tasks import race
 
 PING_SECONDS = 15
 """Proxies close a connection that stays silent."""
@@ -47,9 +47,4 @@ class EventStream(Response):
                 pass
 
         await send({"type": "http.response.start", "status": 200, "headers": self.raw_headers})
-        tasks = [asyncio.create_task(job()) for job in (ping, relay, hang_up)]
-        try:
-            done, _ = await asyncio.wait(tasks, return_when=asyncio.FIRST_COMPLETED)
-            done.pop().result()
-        finally:
-            await stop(*tasks)
+        await race(ping(), relay(), hang_up())

@@ -7,7 +7,7 @@ from functools import partial
 from queue import SimpleQueue
 from typing import Any, TypeVar
 
-from midturn.tasks import settle
+from midturn.tasks import resolve
 
 T = TypeVar("T")
 
@@ -30,7 +30,7 @@ class JobThread:
             self._jobs.put((job, done))
 
     def run(self, job: Callable[[], T], *, last: bool = False) -> asyncio.Future[T]:
-        self.start(job, partial(settle, future := self._loop.create_future()))
+        self.start(job, partial(resolve, future := self._loop.create_future()))
         if last:
             self._closed = True
             self._jobs.put(None)
