@@ -66,8 +66,17 @@ async def test_deepest_metadata_that_is_accepted_can_be_read_back(path):
             except InvalidInputError:
                 break
             accepted = depth
+        deepest = SteeringInbox(bus, f"d{accepted}")
+        assert len(await bus.history(deepest.name)) == 1
+        await deepest.pause()
+        await deepest.resume()
+        assert await bus.store.snapshot(deepest.name)  # which nests it deeper than its event does
     async with EventBus(path) as bus:
-        assert len(await bus.history(f"d{accepted}")) == 1
+        assert [e.kind for e in await bus.history(deepest.name)] == [
+            "received",
+            "paused",
+            "resumed",
+        ]
         assert len(await SteeringInbox(bus, f"d{accepted}").pending()) == 1
 
 

@@ -72,7 +72,7 @@ async def test_missing_store_is_not_created_on_request(location):
 async def test_database_that_cannot_hold_every_script_is_refused(server):
     url = server.new_database("--encoding=LATIN1", "--locale=C", "--template=template0")
     with pytest.raises(InvalidInputError, match="LATIN1"):
-        await EventBus(url).__aenter__()
+        await opened(url)
 
 
 async def test_strict_isolation_level_costs_no_send(server):
