@@ -23,8 +23,8 @@ from pathlib import Path
 
 from midturn import EventBus, SteeringInbox, StoreUnavailableError
 from midturn.audit import Chain
+from midturn.base.tasks import patiently
 from midturn.bus.leases import LEASE_SECONDS
-from midturn.tasks import patiently
 from midturn.testing import Call, ScriptedModel, Think
 from tests.support import runner_process
 from tests.support.postgres import Postgres

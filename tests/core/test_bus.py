@@ -8,6 +8,7 @@ from contextlib import aclosing
 from claude_agent_sdk.testing import run_session_store_conformance
 
 from midturn import EventBus, SteeringInbox
+from midturn.bus.bus import logs_of
 from midturn.claude import BusSessionStore
 from tests.support.floor import event
 
@@ -90,7 +91,7 @@ async def test_old_desk_opens_from_its_snapshot_to_the_same_state(inbox, locatio
     for _ in range(60):
         await inbox.retract((await inbox.send("x" * 500)).trigger_id)
     before = await inbox.overview()
-    await inbox.bus.store.write("DELETE FROM midturn_events WHERE seq < 50")
+    await logs_of(inbox.bus).store.write("DELETE FROM midturn_events WHERE seq < 50")
     async with EventBus(location) as other:
         assert await SteeringInbox(other, "equities").overview() == before
 
@@ -115,7 +116,7 @@ async def test_standby_takes_over_when_the_owner_closes(location):
 
 async def test_session_store_conforms_to_the_sdk(bus):
     async def fresh():
-        await bus.store.write("DELETE FROM midturn_transcripts")
+        await logs_of(bus).store.write("DELETE FROM midturn_transcripts")
         return BusSessionStore(bus)
 
     await run_session_store_conformance(fresh)

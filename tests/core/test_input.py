@@ -11,6 +11,7 @@ from hypothesis import strategies as st
 from pydantic import ValidationError
 
 from midturn import Attachment, EventBus, InvalidInputError, SteeringInbox, Trigger
+from midturn.bus.bus import logs_of
 from midturn.rules import frame
 from tests.support.floor import png
 
@@ -70,7 +71,9 @@ async def test_deepest_metadata_that_is_accepted_can_be_read_back(path):
         assert len(await bus.history(deepest.name)) == 1
         await deepest.pause()
         await deepest.resume()
-        assert await bus.store.snapshot(deepest.name)  # which nests it deeper than its event does
+        assert await logs_of(bus).store.snapshot(
+            deepest.name
+        )  # which nests it deeper than its event does
     async with EventBus(path) as bus:
         assert [e.kind for e in await bus.history(deepest.name)] == [
             "received",

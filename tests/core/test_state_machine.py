@@ -4,7 +4,6 @@ The machine keeps its own picture of what the model was given and has read, and 
 """
 
 import itertools
-import json
 from collections import Counter
 from datetime import UTC, datetime, timedelta
 
@@ -13,13 +12,14 @@ from hypothesis import strategies as st
 from hypothesis.stateful import RuleBasedStateMachine, initialize, invariant, precondition, rule
 from pydantic import TypeAdapter
 
-from midturn import Attachment, Event, MidturnError, Settings, ToolCall, Trigger
+from midturn import Attachment, MidturnError, Settings, ToolCall, Trigger
 from midturn.rules import controls, gate, handover, queue, turns
 from midturn.rules.draft import Draft
 from midturn.rules.fold import fold
 from midturn.rules.state import DeskState
 from midturn.rules.turns import Ending
-from midturn.settings import over
+from midturn.stores.base import parse_event
+from midturn.values.settings import over
 
 SENDERS = st.sampled_from(["asha", "ben"])
 VOICE = Attachment(media_type="audio/wav", data=b"RIFF")
@@ -272,7 +272,7 @@ class DeskMachine(RuleBasedStateMachine):
             return
         replayed = DeskState("equities")
         for body in self.bodies:
-            fold(replayed, Event(**json.loads(body), hash="", position=0))
+            fold(replayed, parse_event(0, "", body))
         replayed.hash = self.desk.hash
         assert replayed == self.desk
         assert (

@@ -16,6 +16,7 @@ from midturn import (
     StoreFormatError,
     StoreUnavailableError,
 )
+from midturn.bus.bus import logs_of
 from tests.support import floor, postgres
 
 
@@ -33,8 +34,8 @@ async def test_files_are_private_and_commits_are_synced(path):
     async with EventBus(path) as bus:
         await SteeringInbox(bus, "equities").send("secret")
         assert {file.stat().st_mode & 0o077 for file in Path(path).parent.iterdir()} == {0}
-        assert await bus.store.read("PRAGMA synchronous") == [(2,)]
-        assert await bus.store.read("PRAGMA journal_mode") == [("wal",)]
+        assert await logs_of(bus).store.read("PRAGMA synchronous") == [(2,)]
+        assert await logs_of(bus).store.read("PRAGMA journal_mode") == [("wal",)]
 
 
 @pytest.mark.parametrize("kind", ["text", "foreign", "newer"])

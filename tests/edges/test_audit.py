@@ -9,6 +9,7 @@ import pytest
 
 from midturn import EventBus, SteeringInbox
 from midturn.audit import prune
+from midturn.bus.bus import logs_of
 from tests.support.command import midturn
 from tests.support.floor import order, png, quote
 
@@ -97,7 +98,7 @@ async def test_prune_drops_only_settled_history_and_the_rest_verifies(inbox, loc
     image = (await inbox.bus.history("equities"))[0].payload["attachments"][0]
     await midturn("prune", *on_desk, "--before", "2999-01-01")
     assert [e.kind for e in await inbox.bus.history("equities")] == ["received", "pruned"]
-    assert await inbox.bus.store.blob("equities", image["sha256"]) is None
+    assert await logs_of(inbox.bus).store.blob("equities", image["sha256"]) is None
     assert (await midturn("audit", *on_desk)).values()[-1]["faults"] == []
     async with EventBus(location) as reopened:
         desk = await SteeringInbox(reopened, "equities").overview()

@@ -6,8 +6,10 @@ from collections import Counter
 import pytest
 
 from midturn import EventBus, SteeringInbox
+from midturn.bus.bus import logs_of
 from midturn.claude import Worker
 from midturn.claude.worker import WORKER
+from midturn.stores.leases import LeaseTable
 from midturn.testing import ScriptedModel
 from tests.support.floor import event, final, running
 
@@ -79,7 +81,7 @@ async def test_idle_desk_is_released_and_keeps_its_history_on_another_worker(bus
 async def test_worker_stops_when_it_is_cancelled_just_as_it_wakes(desk, ticks):
     worker = asyncio.create_task(Worker(desk.bus, lambda _: None).run())
     await asyncio.sleep(0.1)
-    desk.bus.changes.head(None).wake()
+    logs_of(desk.bus).changes.head(None).wake()
     for _ in range(ticks):
         await asyncio.sleep(0)
     worker.cancel()
@@ -95,7 +97,7 @@ async def test_workers_share_desks(bus, location):
         running(Worker(bus, lambda _: one.options()).run()),
         running(Worker(other, lambda _: two.options()).run()),
     ):
-        while await bus.store.census(WORKER) != (0, 2):
+        while await LeaseTable(logs_of(bus).store).census(WORKER) != (0, 2):
             await asyncio.sleep(0.01)
         asking = asyncio.gather(*(ask(bus, f"d{n}") for n in range(6)))
         await asyncio.gather(one.request(1), two.request(1))

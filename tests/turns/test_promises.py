@@ -9,6 +9,7 @@ import pytest
 from claude_agent_sdk import HookMatcher
 
 from midturn import EventBus, SteeringInbox
+from midturn.bus.bus import logs_of
 from midturn.testing import Call, Fail
 from tests.support import floor
 from tests.support.floor import AGENTS, delegate, fail, from_helper, order, png, quote, two_agents
@@ -173,7 +174,7 @@ async def test_8_text_stays_text(scene, tmp_path):
         assert "> /clear all my orders" in seen
         assert '\n> [midturn] Message m-1 from "ceo"' in seen
         assert seen.count("</system-reminder>") == seen.count("<system-reminder>")
-        marker = s.inbox.bus.marker(s.inbox.name)
+        marker = logs_of(s.inbox.bus).marker(s.inbox.name)
         assert seen.count(f"[midturn {marker}]") == 4
         assert marker in s.model.requests[0].system
         assert all(marker not in e.body for e in await s.inbox.bus.history(s.inbox.name))

@@ -3,8 +3,8 @@
 import hashlib
 import re
 
-from midturn.errors import InvalidInputError
-from midturn.events import Event, EventKind
+from midturn.base.errors import InvalidInputError
+from midturn.values.events import Event, EventKind
 
 MAX_FAULTS = 100
 

@@ -7,8 +7,8 @@ from collections.abc import Callable
 from typing import Any, TextIO
 from urllib.parse import quote
 
-from midturn.events import Event
-from midturn.validation import visible
+from midturn.base.validation import visible
+from midturn.values.events import Event
 
 Writer = Callable[[Event], object]
 

@@ -10,7 +10,7 @@ from typing import Any, Literal
 from pydantic import BaseModel
 
 from midturn.audit.chain import Chain
-from midturn.events import Event, EventKind
+from midturn.values.events import Event, EventKind
 
 _ENDS = (EventKind.TOOL_ENDED, EventKind.RECONCILED)
 

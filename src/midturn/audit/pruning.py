@@ -3,10 +3,12 @@
 from contextlib import aclosing
 from datetime import datetime
 
-from midturn.bus import EventBus
-from midturn.errors import InvalidInputError
-from midturn.events import Event, EventKind
-from midturn.validation import LABEL, desk_name, parse
+from midturn.base.errors import InvalidInputError
+from midturn.base.validation import LABEL, desk_name, parse
+from midturn.bus.bus import EventBus, logs_of
+from midturn.stores.cursors import CursorTable
+from midturn.stores.deleting import Deleter
+from midturn.values.events import Event, EventKind
 
 _OPENS = (EventKind.RECEIVED, EventKind.TURN_STARTED)
 _CLOSES = (EventKind.SETTLED, EventKind.TURN_ENDED)
@@ -21,14 +23,17 @@ async def prune(bus: EventBus, desk: str, before: datetime, *, sender: str = "us
     """
     if before.tzinfo is None:
         raise InvalidInputError("before: has no time zone")
-    by, journal = parse(LABEL, sender, "sender"), bus.journal(desk := desk_name(desk))
+    by, journal = parse(LABEL, sender, "sender"), logs_of(bus).journal(desk := desk_name(desk))
     state = await journal.refresh()
     max_seq = min(
         state.checkpoint.seq if state.past_checkpoint else state.seq,
         state.recap.after if state.has_news else state.seq,
-        _or(await bus.store.slowest_cursor(desk), state.seq),
+        _or(await CursorTable(logs_of(bus).store).slowest_cursor(desk), state.seq),
     )
-    max_position = _or(await bus.store.slowest_cursor(""), await bus.store.position())
+    max_position = _or(
+        await CursorTable(logs_of(bus).store).slowest_cursor(""),
+        await logs_of(bus).store.position(),
+    )
     first, still_open = 0, 0
     cut: Event | None = None
     async with aclosing(bus.replay(desk)) as events:
@@ -41,7 +46,7 @@ async def prune(bus: EventBus, desk: str, before: datetime, *, sender: str = "us
     if not cut:
         return 0
     await journal.run(lambda d: d.emit(EventKind.PRUNED, through=cut.seq, hash=cut.hash, by=by))
-    await bus.store.drop(desk, cut.seq)
+    await Deleter(logs_of(bus).store).drop(desk, cut.seq)
     return cut.seq - first + 1
 
 

@@ -5,10 +5,10 @@ from collections.abc import Callable
 from contextlib import suppress
 from weakref import WeakValueDictionary
 
-from midturn.errors import StoreUnavailableError
-from midturn.events import Event
+from midturn.base.errors import StoreUnavailableError
+from midturn.base.tasks import Scope, log
 from midturn.stores.base import Store
-from midturn.tasks import log, stop
+from midturn.values.events import AnyEvent
 
 PAGE = 200
 POLL_SECONDS = 0.25
@@ -21,7 +21,7 @@ class Head:
         self._store, self._desk, self._watch = store, desk, watch
         self.value = 0
         self._waiters: set[asyncio.Future[None]] = set()
-        self._reads: dict[int, asyncio.Task[list[Event]]] = {}
+        self._reads: dict[int, asyncio.Task[list[AnyEvent]]] = {}
 
     def reach(self, value: int) -> None:
         if value > self.value:
@@ -41,7 +41,7 @@ class Head:
         finally:
             self._waiters.discard(waiter)
 
-    async def page(self, after: int) -> list[Event]:
+    async def page(self, after: int) -> list[AnyEvent]:
         """The next events. Subscribers who wait at one place share one read."""
         if after not in self._reads:
             self._reads[after] = asyncio.create_task(self._store.events(self._desk, after, PAGE))
@@ -58,6 +58,7 @@ class Changes:
         self._tasks: list[asyncio.Task[None]] = []
         self._rung = asyncio.Event()
         self._closed = False
+        self.scope = Scope(self._wake_all)
 
     def head(self, desk: str | None) -> Head:
         """A desk's head counts in seqs. That of all desks, None, counts in positions."""
@@ -71,10 +72,11 @@ class Changes:
             self._rung.set()
 
     def _watch(self) -> None:
+        self.scope.check()
         if self._closed:
             raise RuntimeError("The EventBus is closed.")
         if not self._tasks:
-            self._tasks = [asyncio.create_task(job) for job in (self._listen(), self._follow())]
+            self._tasks = [self.scope.start(job) for job in (self._listen(), self._follow())]
 
     async def _listen(self) -> None:
         try:
@@ -101,6 +103,9 @@ class Changes:
 
     async def close(self) -> None:
         self._closed = True
-        await stop(*self._tasks)
+        self._wake_all()
+        await self.scope.close()
+
+    def _wake_all(self) -> None:
         for head in self._heads.values():
             head.wake()

@@ -4,10 +4,10 @@ import asyncio
 from functools import partial
 from typing import TYPE_CHECKING
 
+from midturn.base.tasks import Background
 from midturn.bus.changes import Changes
-from midturn.settings import Settings, over
-from midturn.stores.base import Outcome, Store
-from midturn.tasks import Background
+from midturn.stores.base import BatchResult, Store
+from midturn.values.settings import Settings, over
 
 if TYPE_CHECKING:
     from midturn.bus.journal import Journal, Proposal
@@ -45,7 +45,7 @@ class Committer:
                 batch = [proposal.append for proposal in proposals]
                 self.store.append(batch, partial(self._finish, proposals))
 
-    def _finish(self, proposals: list["Proposal"], outcome: Outcome) -> None:
+    def _finish(self, proposals: list["Proposal"], outcome: BatchResult) -> None:
         for proposal in proposals:
             if isinstance(outcome, Exception):
                 proposal.journal.failed(proposal.commands, outcome)

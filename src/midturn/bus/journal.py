@@ -14,16 +14,16 @@ from typing import Any, TypeVar
 
 from pydantic import TypeAdapter
 
-from midturn import telemetry
+from midturn.base.errors import LogDamagedError, StoreUnavailableError
+from midturn.base.tasks import resolve
+from midturn.bus import telemetry
 from midturn.bus.changes import PAGE
 from midturn.bus.committer import Committer
-from midturn.errors import LogDamagedError, StoreUnavailableError
-from midturn.events import Entry
 from midturn.rules.draft import Draft
 from midturn.rules.fold import fold
 from midturn.rules.state import DeskState
 from midturn.stores.base import Append
-from midturn.tasks import resolve
+from midturn.values.events import Event
 
 T = TypeVar("T")
 
@@ -109,7 +109,7 @@ class Journal:
         """Run the queued rules. With nothing to append, see to the commands here."""
         commands, self._queue = self._queue, []
         state, drafts, size, pruned = self.state, [], 0, False
-        entries: list[Entry] = []
+        entries: list[Event] = []
         blobs: dict[str, bytes] = {}
         for command in commands:
             if command.answer.cancelled():

@@ -5,9 +5,10 @@ import time
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 
-from midturn.errors import StoreUnavailableError
+from midturn.base.errors import StoreUnavailableError
+from midturn.base.tasks import Scope
 from midturn.stores.base import Store
-from midturn.tasks import stop
+from midturn.stores.leases import LeaseTable
 
 LEASE_SECONDS = 6.0
 RENEW_SECONDS = 1.5
@@ -16,8 +17,8 @@ RENEW_SECONDS = 1.5
 class Leases:
     """Renews the leases of this process's runners, all in one write."""
 
-    def __init__(self, store: Store) -> None:
-        self._store = store
+    def __init__(self, store: Store, scope: Scope) -> None:
+        self._table, self._scope = LeaseTable(store), scope
         self._held: list[str] = []
         self._renewed: dict[str, float] = {}
         self._task: asyncio.Task[None] | None = None
@@ -25,7 +26,7 @@ class Leases:
     @contextmanager
     def holding(self, runner: str) -> Iterator[None]:
         """Keep a lease fresh. Afterwards it runs out by itself unless held again."""
-        self._task = self._task or asyncio.create_task(self._keep())
+        self._task = self._task or self._scope.start(self._keep())
         self._held.append(runner)
         try:
             yield
@@ -37,13 +38,16 @@ class Leases:
         if time.monotonic() - self._renewed.get(runner, -LEASE_SECONDS) > LEASE_SECONDS / 2:
             await self._renew([runner])
 
+    async def alive(self, runner: str) -> bool:
+        return await self._table.alive(runner)
+
     async def end(self, runner: str) -> None:
         self._renewed.pop(runner, None)
-        await self._store.end_lease(runner)
+        await self._table.end(runner)
 
     async def _renew(self, runners: list[str]) -> None:
         started = time.monotonic()
-        await self._store.renew(runners, LEASE_SECONDS)
+        await self._table.renew(runners, LEASE_SECONDS)
         self._renewed |= dict.fromkeys(runners, started)
 
     async def _keep(self) -> None:
@@ -52,6 +56,3 @@ class Leases:
             if self._held:
                 with suppress(StoreUnavailableError):
                     await self._renew(sorted(set(self._held)))
-
-    async def close(self) -> None:
-        await stop(self._task)

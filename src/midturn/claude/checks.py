@@ -19,8 +19,8 @@ from claude_agent_sdk import (
     ToolPermissionContext,
 )
 
-from midturn.runner.hooks import Hooks
-from midturn.runner.protocol import Json, denial
+from midturn.hooks.hooks import Hooks
+from midturn.hooks.protocol import Json, denial
 
 Callback = Callable[[Any, str | None, Any], Awaitable[Any]]
 

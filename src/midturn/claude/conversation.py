@@ -17,13 +17,13 @@ from claude_agent_sdk import (
     project_key_for_directory,
 )
 
+from midturn.base.tasks import log
 from midturn.claude.sessions import BusSessionStore
-from midturn.events import EventKind
 from midturn.rules import turns
 from midturn.rules.draft import Draft
 from midturn.rules.state import Checkpoint
-from midturn.runner import Runner
-from midturn.tasks import log
+from midturn.turn.runner import Runner
+from midturn.values.events import EventKind
 
 RECAP_EVENTS = 1000
 """How far before the checkpoint a recap reaches when the transcript is gone."""

@@ -8,16 +8,17 @@ from functools import partial
 
 from claude_agent_sdk import ClaudeAgentOptions, ClaudeSDKClient, Message
 
+from midturn.base.errors import InvalidInputError
+from midturn.base.tasks import log, patiently, uninterrupted
+from midturn.bus.bus import logs_of
 from midturn.claude.conversation import Conversation
+from midturn.claude.driver import run_turn
 from midturn.claude.options import with_steering
-from midturn.claude.run import run_turn
-from midturn.errors import InvalidInputError
-from midturn.inbox import SteeringInbox
-from midturn.runner import Reconciler
-from midturn.runner.signals import draining_on_sigterm
-from midturn.runner.turn import Turn
-from midturn.runner.voice import Transcriber
-from midturn.tasks import log, patiently, uninterrupted
+from midturn.inbox.inbox import SteeringInbox
+from midturn.turn.runner import Reconciler
+from midturn.turn.sigterm import draining_on_sigterm
+from midturn.turn.turn import Turn
+from midturn.turn.voice import Transcriber
 
 CONNECT_TRIES = 6
 """The first half resume the conversation. The rest start a new one, with a recap from the log."""
@@ -67,7 +68,7 @@ class Desk:
         Raises:
             ClaudeSDKError: The CLI would not start. Every message is still in the log.
         """
-        with draining_on_sigterm(), self.inbox.bus.leases.holding(self._runner.id):
+        with draining_on_sigterm(), logs_of(self.inbox.bus).leases.holding(self._runner.id):
             try:
                 while True:
                     await self._runner.claim()
@@ -78,7 +79,7 @@ class Desk:
     async def visit(self, leave: Callable[[], bool]) -> None:
         """Run the desk if it is free, until `leave` says so between turns. For `Worker`."""
         runner = self._runner
-        with self.inbox.bus.leases.holding(runner.id):
+        with logs_of(self.inbox.bus).leases.holding(runner.id):
             try:
                 while await patiently(runner.try_claim) and await self._converse(leave):
                     pass

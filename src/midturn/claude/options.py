@@ -6,14 +6,14 @@ from typing import Any
 
 from claude_agent_sdk import ClaudeAgentOptions, HookMatcher
 
+from midturn.base.errors import InvalidInputError
 from midturn.claude.calls import follow_calls
 from midturn.claude.checks import Gate
-from midturn.errors import InvalidInputError
-from midturn.inbox import SteeringInbox
-from midturn.runner import Reconciler
-from midturn.runner.hooks import Hooks
-from midturn.runner.protocol import Json
-from midturn.runner.voice import Transcriber
+from midturn.hooks.hooks import Hooks
+from midturn.hooks.protocol import Json
+from midturn.inbox.inbox import SteeringInbox
+from midturn.turn.runner import Reconciler
+from midturn.turn.voice import Transcriber
 
 WEEK = 7 * 24 * 3600
 """The longest hold. The CLI refuses an endless timeout, and denies the call after this one."""

@@ -13,7 +13,7 @@ from claude_agent_sdk import (
     fold_session_summary,
 )
 
-from midturn.bus import EventBus
+from midturn.bus.bus import EventBus, logs_of
 
 _SESSION = "FROM midturn_transcripts WHERE project = $1 AND session = $2"
 
@@ -26,7 +26,7 @@ class BusSessionStore(SessionStore):
 
     async def append(self, key: SessionKey, entries: list[SessionStoreEntry]) -> None:
         if entries:
-            await self._bus.store.write(
+            await logs_of(self._bus).store.write(
                 "INSERT INTO midturn_transcripts (project, session, subpath, mtime, entries) "
                 "VALUES ($1, $2, $3, $4, $5)",
                 *(key["project_key"], key["session_id"], key.get("subpath", "")),
@@ -34,14 +34,14 @@ class BusSessionStore(SessionStore):
             )
 
     async def load(self, key: SessionKey) -> list[SessionStoreEntry] | None:
-        rows = await self._bus.store.read(
+        rows = await logs_of(self._bus).store.read(
             f"SELECT entries {_SESSION} AND subpath = $3 ORDER BY id",
             *(key["project_key"], key["session_id"], key.get("subpath", "")),
         )
         return [entry for (batch,) in rows for entry in json.loads(batch)] or None
 
     async def list_sessions(self, project_key: str) -> list[SessionStoreListEntry]:
-        rows = await self._bus.store.read(
+        rows = await logs_of(self._bus).store.read(
             "SELECT session, max(mtime) FROM midturn_transcripts "
             "WHERE project = $1 AND subpath = '' GROUP BY session",
             project_key,
@@ -59,11 +59,14 @@ class BusSessionStore(SessionStore):
     async def list_subkeys(self, key: SessionListSubkeysKey) -> list[str]:
         sql = f"SELECT DISTINCT subpath {_SESSION} AND subpath != ''"
         return [
-            row[0] for row in await self._bus.store.read(sql, key["project_key"], key["session_id"])
+            row[0]
+            for row in await logs_of(self._bus).store.read(
+                sql, key["project_key"], key["session_id"]
+            )
         ]
 
     async def delete(self, key: SessionKey) -> None:
-        await self._bus.store.write(
+        await logs_of(self._bus).store.write(
             f"DELETE {_SESSION} AND $3 IN ('', subpath)",
             *(key["project_key"], key["session_id"], key.get("subpath", "")),
         )

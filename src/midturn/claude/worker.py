@@ -12,12 +12,13 @@ from typing import Any
 
 from claude_agent_sdk import ClaudeAgentOptions
 
-from midturn.bus import EventBus
+from midturn.base.errors import InvalidInputError, StoreUnavailableError
+from midturn.base.tasks import log, patiently, stop, uninterrupted
+from midturn.bus.bus import EventBus, logs_of
 from midturn.claude.desk import Desk
-from midturn.errors import InvalidInputError, StoreUnavailableError
-from midturn.inbox import SteeringInbox
-from midturn.runner.signals import draining_on_sigterm
-from midturn.tasks import log, patiently, stop, uninterrupted
+from midturn.inbox.inbox import SteeringInbox
+from midturn.stores.leases import LeaseTable
+from midturn.turn.sigterm import draining_on_sigterm
 
 Recipe = ClaudeAgentOptions | Desk | None
 Factory = Callable[[str], Recipe | Awaitable[Recipe]]
@@ -67,11 +68,11 @@ class Worker:
         self._line: dict[str, float] = {}
         """Desks that wait for a place, and since when, oldest first."""
         self._failures: dict[str, tuple[int, float]] = {}
-        self._head, self._id = bus.changes.head(None), WORKER + secrets.token_hex(8)
+        self._head, self._id = logs_of(bus).changes.head(None), WORKER + secrets.token_hex(8)
 
     async def run(self) -> None:
         """Serve until cancelled or sent SIGTERM, then drain every desk."""
-        leases = self._bus.leases
+        leases = logs_of(self._bus).leases
         with draining_on_sigterm(), leases.holding(self._id):
             try:
                 await patiently(lambda: leases.ensure(self._id))
@@ -89,10 +90,10 @@ class Worker:
     async def _drain(self) -> None:
         await stop(*(visit.task for visit in self._visits.values()))
         with suppress(StoreUnavailableError):
-            await self._bus.leases.end(self._id)
+            await logs_of(self._bus).leases.end(self._id)
 
     async def _scan(self) -> None:
-        unserved = await patiently(self._bus.store.unserved_desks)
+        unserved = await patiently(LeaseTable(logs_of(self._bus).store).unserved_desks)
         now = time.monotonic()
         wanted = {
             n for n in unserved if n not in self._visits and self._failures.get(n, (0, 0))[1] <= now
@@ -111,12 +112,14 @@ class Worker:
 
     async def _ours_to_take(self, name: str) -> bool:
         """A worker that has its share of the work gives the others a moment to take this one."""
-        desks, workers = await patiently(lambda: self._bus.store.census(WORKER))
+        desks, workers = await patiently(
+            lambda: LeaseTable(logs_of(self._bus).store).census(WORKER)
+        )
         under_its_share = sum(map(self._busy, self._visits)) * workers < desks
         return under_its_share or time.monotonic() - self._line[name] > SCAN_SECONDS
 
     def _busy(self, name: str) -> bool:
-        desk = self._bus.journal(name).state
+        desk = logs_of(self._bus).journal(name).state
         return desk.has_work or not desk.owner  # no owner: it is only just starting
 
     def _make_room(self, now: float) -> None:
@@ -130,7 +133,7 @@ class Worker:
             had_its_turn = idle_for > 0 or now - visit.started > SLICE_SECONDS
             if not visit.leaving and (idle_for > self._idle or (crowded and had_its_turn)):
                 visit.leaving, places = True, places + 1
-                self._bus.journal(name).head.wake()
+                logs_of(self._bus).journal(name).head.wake()
 
     async def _visit(self, name: str, visit: _Visit) -> None:
         failures = self._failures.pop(name, (0, 0))[0]

@@ -11,10 +11,11 @@ from typing import Any
 import click
 from pydantic_core import to_jsonable_python
 
-from midturn.bus import EventBus
-from midturn.errors import MidturnError, NotFoundError
-from midturn.inbox import SteeringInbox
-from midturn.validation import visible
+from midturn.base.errors import MidturnError, NotFoundError
+from midturn.base.validation import visible
+from midturn.bus.bus import EventBus, logs_of
+from midturn.inbox.inbox import SteeringInbox
+from midturn.values.events import Event
 
 EXIT_CODES = {
     "invalid_input": 2,
@@ -40,6 +41,13 @@ sender_option = click.option(
 )
 
 
+def _plain(value: object) -> Any:
+    plain = to_jsonable_python(value)
+    if isinstance(value, Event):
+        del plain["body"]
+    return plain
+
+
 @dataclass
 class Output:
     as_json: bool = False
@@ -48,7 +56,7 @@ class Output:
     def show(self, value: object, *lines: str) -> None:
         """Print `value` as a line of JSON, or else the `lines`, made safe for a terminal."""
         if self.as_json:
-            click.echo(json.dumps(to_jsonable_python(value)), err=self.to_stderr)
+            click.echo(json.dumps(_plain(value)), err=self.to_stderr)
         elif lines:
             click.echo("\n".join(map(visible, lines)), err=self.to_stderr)
 
@@ -78,7 +86,7 @@ def desk_command(
             bus = EventBus(db, create=creates)
             inbox = SteeringInbox(bus, desk)
             async with bus:
-                if not creates and not await bus.store.head(inbox.name):
+                if not creates and not await logs_of(bus).store.head(inbox.name):
                     raise NotFoundError("desk", inbox.name)
                 return await function(inbox, out, **options)
 

@@ -2,11 +2,11 @@
 
 import click
 
+from midturn.base.errors import InvalidInputError
+from midturn.base.validation import keyword
 from midturn.cli.common import Output, desk_command, sender_option
 from midturn.cli.timeline import describe_call
-from midturn.errors import InvalidInputError
-from midturn.inbox import SteeringInbox
-from midturn.validation import keyword
+from midturn.inbox.inbox import SteeringInbox
 
 reason_option = click.option("--reason", default="", help="Recorded, and given to the host.")
 

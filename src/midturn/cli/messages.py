@@ -9,12 +9,12 @@ from typing import Any
 
 import click
 
-from midturn.attachment import Attachment
+from midturn.base.errors import InvalidInputError, TooLargeError
 from midturn.cli.common import TIMED_OUT, Output, desk_command, sender_option
 from midturn.cli.timeline import describe_call, status_lines
-from midturn.errors import InvalidInputError, TooLargeError
-from midturn.inbox import SteeringInbox
-from midturn.views import Receipt, matching
+from midturn.inbox.inbox import SteeringInbox
+from midturn.values.attachment import Attachment
+from midturn.values.views import Receipt, matching
 
 _TYPES = {".webp": "image/webp", ".m4a": "audio/mp4", ".ogg": "audio/ogg", ".webm": "audio/webm"}
 """Those that Python's table lacks, or takes for video."""

@@ -12,11 +12,11 @@ import click
 
 from midturn import audit as auditing
 from midturn.audit import Audit, Delivery, Instruction, Order, Summary
-from midturn.bus import EventBus
+from midturn.base.errors import InvalidInputError, LogDamagedError
+from midturn.bus.bus import EventBus, logs_of
 from midturn.cli.common import Output, db_option, desk_command, json_option, run, sender_option
 from midturn.cli.timeline import Timeline, clock, describe_call, short, status_lines
-from midturn.errors import InvalidInputError, LogDamagedError
-from midturn.inbox import SteeringInbox
+from midturn.inbox.inbox import SteeringInbox
 
 EXPORTS = {"cloudevents": auditing.write_cloudevents, "csv": auditing.write_csv}
 LONG_LOG = 20_000
@@ -87,7 +87,7 @@ async def audit(
     """
     if output and not export:
         raise InvalidInputError("--output needs --export.")
-    findings, reach = Audit(head), await inbox.bus.store.head(inbox.name)
+    findings, reach = Audit(head), await logs_of(inbox.bus).store.head(inbox.name)
     zone = await _zone(inbox)
     to_screen = not output and sys.stdout.isatty()
     with ExitStack() as stack:
@@ -114,7 +114,7 @@ async def audit(
 async def _zone(inbox: SteeringInbox) -> str | None:
     """An audit must also run on a log that is too damaged to fold."""
     try:
-        return (await inbox.bus.journal(inbox.name).refresh()).settings.get("timezone")
+        return (await logs_of(inbox.bus).journal(inbox.name).refresh()).settings.get("timezone")
     except (LogDamagedError, LookupError, TypeError, ValueError):
         return None
 

@@ -6,8 +6,8 @@ from datetime import datetime
 from typing import Any
 from zoneinfo import ZoneInfo
 
-from midturn.events import Event, EventKind
-from midturn.views import Status
+from midturn.values.events import Event, EventKind
+from midturn.values.views import Status
 
 REMEMBERED = 1000
 

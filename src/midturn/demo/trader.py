@@ -4,8 +4,9 @@ import asyncio
 import re
 import sys
 
+from midturn.bus.bus import logs_of
 from midturn.demo.broker import ORDER, QUOTE, PaperBroker
-from midturn.inbox import SteeringInbox
+from midturn.inbox.inbox import SteeringInbox
 from midturn.testing import Call, Request, Think
 from midturn.testing.script import Reply, Script
 
@@ -19,7 +20,7 @@ def scripted_trader(broker: PaperBroker, story: SteeringInbox | None) -> Script:
         if story and (text := INTERJECTIONS.get(request.index)):
             command = ["-m", "midturn", "send", story.name, text, "--sender", "asha"]
             sender = await asyncio.create_subprocess_exec(
-                *(sys.executable, *command, "--db", story.bus.store.name),
+                *(sys.executable, *command, "--db", logs_of(story.bus).store.name),
                 stdout=asyncio.subprocess.DEVNULL,
             )
             await sender.wait()

@@ -8,13 +8,13 @@ import asyncio
 import uuid
 from collections.abc import Callable
 
-from midturn.inbox import SteeringInbox
+from midturn.hooks.hooks import Hooks, Progress
+from midturn.hooks.protocol import Json, context, denial
+from midturn.inbox.inbox import SteeringInbox
 from midturn.rules import frame, handover, turns
 from midturn.rules.draft import Draft
 from midturn.rules.handover import HOOK, Handed
 from midturn.rules.turns import Ending
-from midturn.runner.hooks import Hooks, Progress
-from midturn.runner.protocol import Json, context, denial
 
 READ_ONLY = ("Read", "Glob", "Grep", "WebFetch", "WebSearch", "ToolSearch")
 MAX_CONTINUATIONS = 8

@@ -3,11 +3,11 @@
 from dataclasses import replace
 from typing import Any
 
-from midturn.errors import NotFoundError
-from midturn.events import Entry, EventKind
+from midturn.base.errors import NotFoundError
 from midturn.rules import gate
 from midturn.rules.draft import Draft
 from midturn.rules.queue import Post, check_size, check_turn, receive, settle
+from midturn.values.events import Event, EventKind
 
 
 def cancel(d: Draft, reason: str, by: str) -> None:
@@ -24,7 +24,7 @@ def cancel(d: Draft, reason: str, by: str) -> None:
             settle(d, message, "cancelled", reason, by=by)
 
 
-def redirect(d: Draft, post: Post) -> Entry:
+def redirect(d: Draft, post: Post) -> Event:
     """Cancel, and accept the message that replaces the work."""
     check_turn(d, post.trigger)
     cancel(d, "redirected", post.trigger.sender)

@@ -6,10 +6,10 @@ from typing import Any
 
 from pydantic_core import to_json
 
-from midturn.events import Entry, EventKind
 from midturn.rules.fold import fold
 from midturn.rules.state import DeskState
-from midturn.settings import InForce, Settings
+from midturn.values.events import Event, EventKind
+from midturn.values.settings import InForce, Settings
 
 
 class Draft:
@@ -19,16 +19,16 @@ class Draft:
 
     def __init__(self, desk: DeskState, now: datetime, in_force: InForce) -> None:
         self.desk, self.now, self._in_force = desk, now, in_force
-        self.entries: list[Entry] = []
+        self.entries: list[Event] = []
 
     @property
     def settings(self) -> Settings:
         return self._in_force(*self.desk.settings.items())
 
-    def emit(self, kind: EventKind, /, **payload: Any) -> Entry:
+    def emit(self, kind: EventKind, /, **payload: Any) -> Event:
         return self.append(kind, payload)
 
-    def append(self, kind: EventKind, payload: dict[str, Any]) -> Entry:
+    def append(self, kind: EventKind, payload: dict[str, Any]) -> Event:
         """Chain an event to the log. `desk` shows its effect at once."""
         if not self.entries:
             self.desk = self.desk.fork()
@@ -44,7 +44,17 @@ class Draft:
             }
         )
         self.entries.append(
-            entry := Entry(seq, kind, payload, sha256(body).hexdigest(), body.decode())
+            entry := Event(
+                desk.name,
+                seq,
+                kind,
+                self.now,
+                payload,
+                desk.hash,
+                sha256(body).hexdigest(),
+                0,
+                body.decode(),
+            )
         )
         fold(desk, entry)
         return entry

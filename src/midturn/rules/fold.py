@@ -5,18 +5,9 @@ from dataclasses import replace
 from datetime import datetime, timedelta
 from typing import Any, TypeVar
 
-from midturn.events import Entry, Event, EventKind
-from midturn.rules.state import (
-    Approval,
-    Cancel,
-    Checkpoint,
-    DeskState,
-    File,
-    Message,
-    Recap,
-    RunningTurn,
-    ToolCall,
-)
+from midturn.rules.state import Cancel, Checkpoint, DeskState, File, Message, Recap, RunningTurn
+from midturn.values.calls import Approval, ToolCall
+from midturn.values.events import Event, EventKind
 
 T = TypeVar("T")
 Payload = dict[str, Any]
@@ -24,7 +15,7 @@ Fold = Callable[[DeskState, Payload], None]
 _FOLDS: dict[EventKind, Fold] = {}
 
 
-def fold(desk: DeskState, event: Event | Entry) -> None:
+def fold(desk: DeskState, event: Event) -> None:
     """Apply the next event of the log to `desk`."""
     desk.seq, desk.hash = event.seq, event.hash
     if change := _FOLDS.get(event.kind):

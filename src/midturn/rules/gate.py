@@ -7,10 +7,11 @@ process. A call is either in the log before a message, and then on its receipt, 
 from datetime import timedelta
 from typing import Literal, NamedTuple
 
-from midturn.events import EventKind
 from midturn.rules.draft import Draft
 from midturn.rules.queue import describe
-from midturn.rules.state import DeskState, ToolCall
+from midturn.rules.state import DeskState
+from midturn.values.calls import ToolCall
+from midturn.values.events import EventKind
 
 Reason = Literal[
     "unread",

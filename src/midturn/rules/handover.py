@@ -3,11 +3,12 @@
 from collections.abc import Callable, Collection
 from typing import NamedTuple
 
-from midturn.events import EventKind
 from midturn.rules import frame, gate
 from midturn.rules.draft import Draft
 from midturn.rules.queue import expire, settle
-from midturn.rules.state import Carrier, DeskState, Message
+from midturn.rules.state import DeskState, Message
+from midturn.values.events import EventKind
+from midturn.values.payloads import Carrier
 
 
 class Capacity(NamedTuple):

@@ -5,8 +5,7 @@ from collections.abc import Collection
 from dataclasses import dataclass
 from typing import Any
 
-from midturn.attachment import Attachment
-from midturn.errors import (
+from midturn.base.errors import (
     InboxFullError,
     InvalidInputError,
     NotFoundError,
@@ -14,10 +13,13 @@ from midturn.errors import (
     TooLargeError,
     TurnEndedError,
 )
-from midturn.events import Entry, EventKind
 from midturn.rules.draft import Draft
-from midturn.rules.state import FinalState, Message, ToolCall
-from midturn.trigger import Trigger
+from midturn.rules.state import Message
+from midturn.values.attachment import Attachment
+from midturn.values.calls import ToolCall
+from midturn.values.events import Event, EventKind
+from midturn.values.payloads import FinalState
+from midturn.values.trigger import Trigger
 
 
 @dataclass(slots=True)
@@ -54,7 +56,7 @@ def describe(call: ToolCall) -> dict[str, Any]:
     return {name: getattr(call, name) for name in call.__slots__}
 
 
-def receive(d: Draft, post: Post, *, capped: bool = True) -> Entry:
+def receive(d: Draft, post: Post, *, capped: bool = True) -> Event:
     """Accept a message. From this event on, a steer closes the gate."""
     trigger, settings, turn = post.trigger, d.settings, d.desk.turn
     check_size("max_text_bytes", len(trigger.text.encode()), settings.max_text_bytes)

@@ -3,9 +3,9 @@
 import json
 from collections.abc import Mapping, Sequence
 
-from midturn.events import Event, EventKind
 from midturn.rules import frame
 from midturn.rules.state import Message, Recap
+from midturn.values.events import Event, EventKind
 
 MAX_CHARS = 200_000
 """Past this the oldest entries lose their quotes. No entry is dropped."""

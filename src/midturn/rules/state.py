@@ -8,24 +8,8 @@ from datetime import datetime
 from operator import attrgetter
 from typing import Any, Literal, Self
 
-from midturn.trigger import Mode
-
-FinalState = Literal[
-    "answered", "retracted", "expired", "cancelled", "interrupted", "failed", "taken"
-]
-MessageState = Literal["waiting", "handed", "delivered", FinalState]
-Carrier = Literal["prompt", "hook"]
-
-
-@dataclass(frozen=True, slots=True)
-class ToolCall:
-    """One call by the main agent or, with an `agent_id`, by a subagent."""
-
-    call_id: str
-    tool_name: str
-    input: dict[str, Any]
-    side_effects: bool = True
-    agent_id: str | None = None
+from midturn.values.calls import Approval, ToolCall
+from midturn.values.payloads import Carrier, MessageState, Mode
 
 
 @dataclass(frozen=True, slots=True)
@@ -120,13 +104,6 @@ class RunningTurn:
     @property
     def closing(self) -> bool:
         return self.cut or self.cancel is not None
-
-
-@dataclass(frozen=True, slots=True)
-class Approval:
-    call: ToolCall
-    expires_at: datetime
-    approved: bool | None = None
 
 
 @dataclass(frozen=True, slots=True)

@@ -4,12 +4,12 @@ from dataclasses import dataclass
 from datetime import timedelta
 from typing import Literal
 
-from midturn.events import EventKind
 from midturn.rules import frame, gate
 from midturn.rules.draft import Draft
 from midturn.rules.handover import PROMPT, Capacity, Handed, announce, due, pick, record, requeue
 from midturn.rules.queue import expire, settle
 from midturn.rules.state import DeskState, Message, RunningTurn
+from midturn.values.events import EventKind
 
 Outcome = Literal[
     "completed",  # the model gave its reply

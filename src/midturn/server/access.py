@@ -10,8 +10,8 @@ from fastapi import Request
 from starlette.exceptions import HTTPException
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
+from midturn.base.validation import desk_name
 from midturn.server.problems import RefusedError, respond
-from midturn.validation import desk_name
 
 Action = Literal["read", "send", "control"]
 

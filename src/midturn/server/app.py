@@ -9,8 +9,8 @@ from typing import Any
 from fastapi import FastAPI, Response
 from fastapi.middleware.cors import CORSMiddleware
 
-from midturn.bus import EventBus
-from midturn.errors import InvalidInputError
+from midturn.base.errors import InvalidInputError
+from midturn.bus.bus import EventBus
 from midturn.server import problems
 from midturn.server.access import Authorize, Guard, bearer
 from midturn.server.routes import router

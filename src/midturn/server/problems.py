@@ -9,9 +9,9 @@ from fastapi.responses import Response
 from pydantic import BaseModel
 from starlette.exceptions import HTTPException
 
-from midturn.errors import MidturnError
-from midturn.tasks import log
-from midturn.validation import explain, storable
+from midturn.base.errors import MidturnError
+from midturn.base.tasks import log
+from midturn.base.validation import explain, storable
 
 MEDIA_TYPE = "application/problem+json"
 

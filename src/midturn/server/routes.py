@@ -5,15 +5,16 @@ from typing import Annotated, Any
 from fastapi import APIRouter, Body, Header, Path, Query, Request, Response
 from pydantic import StrictInt
 
-from midturn import telemetry
-from midturn.errors import InvalidInputError, NotFoundError
-from midturn.inbox import SteeringInbox
+from midturn.base.errors import InvalidInputError, NotFoundError
+from midturn.bus import telemetry
+from midturn.bus.bus import logs_of
+from midturn.inbox.inbox import SteeringInbox
 from midturn.server.access import Action, Caller
 from midturn.server.problems import DOCUMENTED, RefusedError
 from midturn.server.stream import EventStream
-from midturn.settings import Settings
-from midturn.trigger import Content
-from midturn.views import Overview, Receipt, Status, matching
+from midturn.values.settings import Settings
+from midturn.values.trigger import Content
+from midturn.values.views import Overview, Receipt, Status, matching
 
 router = APIRouter(responses=DOCUMENTED)
 
@@ -193,7 +194,7 @@ async def attachment(
 ) -> Response:
     """The bytes of an attachment that a `received` event lists."""
     inbox = _inbox(request, desk, "read")
-    if (data := await inbox.bus.store.blob(inbox.name, sha256)) is None:
+    if (data := await logs_of(inbox.bus).store.blob(inbox.name, sha256)) is None:
         raise NotFoundError("attachment", sha256)
     return Response(data, 200, {"X-Content-Type-Options": "nosniff"}, "application/octet-stream")
 
@@ -207,6 +208,6 @@ async def events(
 ) -> EventStream:
     """The desk's events, for ever. Each `id` is a `seq`, and `Last-Event-ID` resumes after it."""
     inbox, seq = _inbox(request, desk, "read"), after if last_event_id is None else last_event_id
-    if seq > await inbox.bus.store.head(inbox.name):
+    if seq > await logs_of(inbox.bus).store.head(inbox.name):
         raise InvalidInputError(f"Desk {inbox.name!r} has no event {seq}. Is this another store?")
     return EventStream(inbox.bus.subscribe(inbox.name, seq))

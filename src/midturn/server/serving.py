@@ -10,8 +10,8 @@ from typing import Any
 import uvicorn
 from starlette.types import ASGIApp
 
-from midturn.errors import InvalidInputError
-from midturn.tasks import stop
+from midturn.base.errors import InvalidInputError
+from midturn.base.tasks import stop
 
 
 def listen(host: str, port: int) -> tuple[socket.socket, str]:

@@ -9,11 +9,13 @@ from collections.abc import AsyncGenerator
 from contextlib import aclosing
 
 from fastapi import Response
+from pydantic import TypeAdapter
 from starlette.types import Receive, Scope, Send
 
-from midturn.events import Event
-from midturn.tasks import race
+from midturn.base.tasks import race
+from midturn.values.events import Event
 
+_EVENT = TypeAdapter[Event](Event)
 PING_SECONDS = 15
 """Proxies close a connection that stays silent."""
 
@@ -34,7 +36,9 @@ class EventStream(Response):
         async def relay() -> None:
             async with aclosing(self._events):
                 async for event in self._events:
-                    data = event.model_dump_json(ensure_ascii=True)  # some clients split at U+2028
+                    data = _EVENT.dump_json(
+                        event, ensure_ascii=True
+                    ).decode()  # some clients split at U+2028
                     await write(f"id: {event.seq}\ndata: {data}\n\n")
 
         async def ping() -> None:

@@ -3,12 +3,13 @@
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any, ClassVar, NamedTuple
+from datetime import datetime
+from typing import Any, ClassVar, NamedTuple, cast
 
 from pydantic_core import from_json
 
-from midturn.errors import LogDamagedError
-from midturn.events import Entry, Event
+from midturn.base.errors import LogDamagedError
+from midturn.values.events import AnyEvent, Event, EventKind
 
 FORMAT = 1
 
@@ -47,7 +48,7 @@ PUT_BLOBS = (
 )
 
 Row = Sequence[Any]
-Outcome = set[str] | Exception
+BatchResult = set[str] | Exception
 """Of a batch: the desks whose log had moved on, and so was left alone, or why all failed."""
 
 
@@ -56,7 +57,7 @@ class Append:
     """Entries for one desk, to be stored with all that goes with them, or not at all."""
 
     desk: str
-    entries: Sequence[Entry]
+    entries: Sequence[Event]
     work: tuple[bool, str | None] | None
     """Whether the desk has work, and its owner, if these entries change either."""
     snapshot: str | None
@@ -85,6 +86,15 @@ class Rows(NamedTuple):
         )
 
 
+def parse_event(position: int, hash_: str, body: str) -> AnyEvent:
+    e = from_json(body)
+    kind, at = EventKind(e["kind"]), datetime.fromisoformat(e["created_at"])
+    event = Event(
+        e["desk"], e["seq"], kind, at, e["payload"], e["prev_hash"], hash_, position, body
+    )
+    return cast(AnyEvent, event)
+
+
 class Store(ABC):
     """Any method may raise `StoreUnavailableError`."""
 
@@ -107,7 +117,7 @@ class Store(ABC):
     async def write(self, sql: str, *args: object) -> None: ...
 
     @abstractmethod
-    def append(self, batch: Sequence[Append], done: Callable[[Outcome], None]) -> None:
+    def append(self, batch: Sequence[Append], done: Callable[[BatchResult], None]) -> None:
         """Commit a batch durably. A callback, since a future would cost a turn of the loop."""
 
     @abstractmethod
@@ -119,17 +129,17 @@ class Store(ABC):
 
     # The log
 
-    async def _events(self, where: str, *args: object) -> list[Event]:
+    async def _events(self, where: str, *args: object) -> list[AnyEvent]:
         rows = await self.read(f"SELECT position, hash, body FROM midturn_events {where}", *args)
         events = []
         for position, hash_, body in rows:
             try:
-                events.append(Event(**from_json(body), hash=hash_, position=position, body=body))
-            except (TypeError, ValueError):
+                events.append(parse_event(position, hash_, body))
+            except (KeyError, TypeError, ValueError):
                 raise LogDamagedError(self.name, f"row {position} is not an event") from None
         return events
 
-    async def events(self, desk: str | None, after: int, limit: int) -> list[Event]:
+    async def events(self, desk: str | None, after: int, limit: int) -> list[AnyEvent]:
         """A desk's events after a seq or, with no desk, all events after a position."""
         if desk is None:
             return await self._events(
@@ -138,7 +148,7 @@ class Store(ABC):
         where = "WHERE desk = $1 AND seq > $2 ORDER BY seq LIMIT $3"
         return await self._events(where, desk, after, limit)
 
-    async def events_about(self, desk: str, trigger_id: str) -> list[Event]:
+    async def events_about(self, desk: str, trigger_id: str) -> list[AnyEvent]:
         where = "WHERE trigger_id = $1 AND desk = $2 ORDER BY position"
         return await self._events(where, trigger_id, desk)
 
@@ -157,14 +167,6 @@ class Store(ABC):
     async def desks(self) -> list[str]:
         return sorted(row[0] for row in await self.read("SELECT desk FROM midturn_desks"))
 
-    async def unserved_desks(self) -> list[str]:
-        """The desks that have work, and no owner with a live lease."""
-        rows = await self.read(
-            "SELECT desk FROM midturn_work WHERE has_work AND NOT EXISTS "
-            f"(SELECT 1 FROM midturn_leases WHERE runner = owner AND expires_at > {self.NOW})"
-        )
-        return [row[0] for row in rows]
-
     async def head(self, desk: str) -> int:
         rows = await self.read("SELECT seq FROM midturn_desks WHERE desk = $1", desk)
         return int(rows[0][0]) if rows else 0
@@ -177,55 +179,3 @@ class Store(ABC):
         sql = "SELECT data FROM midturn_blobs WHERE desk = $1 AND sha256 = $2"
         rows = await self.read(sql, desk, sha256)
         return bytes(rows[0][0]) if rows else None
-
-    async def drop(self, desk: str, through: int) -> None:
-        """Delete a desk's oldest events, and the attachments that only they refer to."""
-        first = await self.events(desk, 0, 1)
-        for seq in [*range(first[0].seq, through, 5000), through]:  # short holds on the write lock
-            await self.write("DELETE FROM midturn_events WHERE desk = $1 AND seq <= $2", desk, seq)
-        await self.write("DELETE FROM midturn_blobs WHERE desk = $1 AND seq <= $2", desk, through)
-
-    # Leases
-
-    async def renew(self, runners: Sequence[str], seconds: float) -> None:
-        rows = ", ".join(f"(${n + 1}, {self.NOW} + {seconds})" for n in range(len(runners)))
-        await self.write(
-            f"INSERT INTO midturn_leases VALUES {rows} "
-            "ON CONFLICT (runner) DO UPDATE SET expires_at = excluded.expires_at",
-            *runners,
-        )
-
-    async def end_lease(self, runner: str) -> None:
-        sql = f"DELETE FROM midturn_leases WHERE runner = $1 OR expires_at < {self.NOW} - 3600"
-        await self.write(sql, runner)
-
-    async def alive(self, runner: str) -> bool:
-        sql = f"SELECT 1 FROM midturn_leases WHERE runner = $1 AND expires_at > {self.NOW}"
-        return bool(await self.read(sql, runner))
-
-    async def census(self, prefix: str) -> tuple[int, int]:
-        """How many desks have work, and how many live leases have a name that starts so."""
-        ((desks, leases),) = await self.read(
-            "SELECT (SELECT count(*) FROM midturn_work WHERE has_work), count(*) "
-            f"FROM midturn_leases WHERE runner LIKE $1 AND expires_at > {self.NOW}",
-            f"{prefix}%",
-        )
-        return desks, leases
-
-    # Named subscribers
-
-    async def cursor(self, name: str, desk: str) -> int | None:
-        sql = "SELECT done FROM midturn_cursors WHERE name = $1 AND desk = $2"
-        rows = await self.read(sql, name, desk)
-        return int(rows[0][0]) if rows else None
-
-    async def slowest_cursor(self, desk: str) -> int | None:
-        rows = await self.read("SELECT min(done) FROM midturn_cursors WHERE desk = $1", desk)
-        return None if rows[0][0] is None else int(rows[0][0])
-
-    async def move_cursor(self, name: str, desk: str, done: int) -> None:
-        await self.write(
-            "INSERT INTO midturn_cursors VALUES ($1, $2, $3) "
-            "ON CONFLICT (name, desk) DO UPDATE SET done = excluded.done",
-            *(name, desk, done),
-        )

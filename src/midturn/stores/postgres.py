@@ -14,10 +14,15 @@ from urllib.parse import parse_qs, urlsplit
 
 import asyncpg
 
-from midturn.errors import InvalidInputError, NotFoundError, StoreFormatError, StoreUnavailableError
+from midturn.base.errors import (
+    InvalidInputError,
+    NotFoundError,
+    StoreFormatError,
+    StoreUnavailableError,
+)
+from midturn.base.tasks import Background
 from midturn.stores import base
-from midturn.stores.base import Append, Outcome, Row, Rows, Store
-from midturn.tasks import Background
+from midturn.stores.base import Append, BatchResult, Row, Rows, Store
 
 TIMEOUT = 10
 RETRY_AFTER = (0, 0.05, 0.25)
@@ -139,9 +144,9 @@ class PostgresStore(Store):
     async def write(self, sql: str, *args: object) -> None:
         await self.read(sql, *args)
 
-    def append(self, batch: Sequence[Append], done: Callable[[Outcome], None]) -> None:
+    def append(self, batch: Sequence[Append], done: Callable[[BatchResult], None]) -> None:
         async def commit() -> None:
-            outcome: Outcome = RuntimeError("The commit was cancelled.")
+            outcome: BatchResult = RuntimeError("The commit was cancelled.")
             try:
                 outcome = await self._append(batch)
             except Exception as error:

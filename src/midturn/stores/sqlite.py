@@ -16,9 +16,14 @@ from typing import Any
 
 import apsw
 
-from midturn.errors import InvalidInputError, NotFoundError, StoreFormatError, StoreUnavailableError
+from midturn.base.errors import (
+    InvalidInputError,
+    NotFoundError,
+    StoreFormatError,
+    StoreUnavailableError,
+)
 from midturn.stores import base
-from midturn.stores.base import Append, Outcome, Row, Rows, Store
+from midturn.stores.base import Append, BatchResult, Row, Rows, Store
 from midturn.stores.doorbell import Doorbell
 from midturn.stores.thread import JobThread
 
@@ -112,7 +117,7 @@ class SQLiteStore(Store):
         sql = sql.replace("$", "?")
         await self._writing.run(lambda: self._writer.execute(sql, args).fetchall())
 
-    def append(self, batch: Sequence[Append], done: Callable[[Outcome], None]) -> None:
+    def append(self, batch: Sequence[Append], done: Callable[[BatchResult], None]) -> None:
         self._writing.start(lambda: self._append(batch), done)
 
     def _append(self, batch: Sequence[Append]) -> set[str]:

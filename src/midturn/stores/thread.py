@@ -7,7 +7,7 @@ from functools import partial
 from queue import SimpleQueue
 from typing import Any, TypeVar
 
-from midturn.tasks import resolve
+from midturn.base.tasks import resolve
 
 T = TypeVar("T")
 

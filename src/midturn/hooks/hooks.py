@@ -14,16 +14,16 @@ from dataclasses import dataclass, field
 from fnmatch import fnmatchcase
 from functools import partial
 
-from midturn.errors import InvalidInputError, StoreUnavailableError
+from midturn.base.errors import InvalidInputError, StoreUnavailableError
+from midturn.base.validation import too_deep
+from midturn.hooks.protocol import Json, context, halt, not_run, result_text
 from midturn.rules import frame, gate, handover
 from midturn.rules.draft import Draft
 from midturn.rules.handover import Handed
-from midturn.rules.state import ToolCall
 from midturn.rules.turns import Ending
-from midturn.runner import Runner
-from midturn.runner.protocol import Json, context, halt, not_run, result_text
-from midturn.runner.turn import Turn
-from midturn.validation import too_deep
+from midturn.turn.runner import Runner
+from midturn.turn.turn import Turn
+from midturn.values.calls import ToolCall
 
 DELEGATES = ("agent", "task")
 """These tools start a subagent, whose own calls pass the gate one by one."""

@@ -5,14 +5,14 @@ from collections.abc import Awaitable, Callable
 from functools import partial
 from typing import TYPE_CHECKING
 
-from midturn import archive
-from midturn.attachment import Attachment
+from midturn.base.tasks import log, patiently
+from midturn.bus import archive
 from midturn.rules import queue
 from midturn.rules.state import DeskState, Message
-from midturn.tasks import log, patiently
+from midturn.values.attachment import Attachment
 
 if TYPE_CHECKING:
-    from midturn.runner import Runner
+    from midturn.turn.runner import Runner
 
 Transcriber = Callable[[Attachment], Awaitable[str]]
 

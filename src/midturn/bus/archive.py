@@ -1,29 +1,31 @@
 """Reading back what a desk's state no longer holds."""
 
-from midturn.attachment import Attachment
-from midturn.bus import EventBus
-from midturn.errors import NotFoundError
-from midturn.events import EventKind
+from collections.abc import Sequence
+
+from midturn.base.errors import NotFoundError
+from midturn.bus.bus import EventBus, logs_of
 from midturn.rules import recap
 from midturn.rules.fold import message_from
 from midturn.rules.state import DeskState, File, Message
-from midturn.trigger import Trigger
-from midturn.views import Status
+from midturn.values.attachment import Attachment
+from midturn.values.events import Event, EventKind
+from midturn.values.trigger import Trigger
+from midturn.values.views import Status
 
 
 async def status(bus: EventBus, desk: str, trigger_id: str) -> Status:
-    events = await bus.store.events_about(desk, trigger_id)
+    events: Sequence[Event] = await logs_of(bus).store.events_about(desk, trigger_id)
     if not (message := message_from(events)):
         raise NotFoundError("message", trigger_id)
     found = Status.model_validate(message)
     if reply_seq := max(event.payload.get("reply_seq", 0) for event in events):
-        (reply,) = await bus.store.events(desk, reply_seq - 1, 1)
+        reply: Event = (await logs_of(bus).store.events(desk, reply_seq - 1, 1))[0]
         return found.model_copy(update={"reply": reply.payload["text"]})
     return found
 
 
 async def attachment(bus: EventBus, desk: str, file: File) -> Attachment:
-    if (data := await bus.store.blob(desk, file.sha256)) is None:
+    if (data := await logs_of(bus).store.blob(desk, file.sha256)) is None:
         raise NotFoundError("attachment", file.sha256)
     return Attachment(media_type=file.media_type, data=data)
 
@@ -47,11 +49,11 @@ async def recap_for(bus: EventBus, desk: DeskState, zone: str | None, room: int)
     """What the next prompt must say about the past."""
     if not desk.has_news:
         return ""
-    events = [
+    events: list[Event] = [
         e async for e in bus.replay(desk.name, desk.recap.after) if recap.reported(e, desk.recap)
     ]
     messages = {}
     for trigger_id in (e.payload["trigger_id"] for e in events if e.kind == EventKind.SETTLED):
-        if message := message_from(await bus.store.events_about(desk.name, trigger_id)):
+        if message := message_from(await logs_of(bus).store.events_about(desk.name, trigger_id)):
             messages[trigger_id] = message
     return recap.recap(events, messages, desk.recap, zone, room)

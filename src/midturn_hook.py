@@ -14,6 +14,15 @@ BLOCK, WARN = 2, 1
 """Exit codes. On Stop, blocking would keep Claude going, so only the gate uses it."""
 
 
+def command() -> None:
+    """The `midturn` command. It starts here, outside the package, whose import takes 0.2 s."""
+    if sys.argv[1:] == ["hook"]:
+        return main()
+    from midturn.cli import main as cli
+
+    return cli.main()
+
+
 def main() -> None:
     if not os.environ.get("MIDTURN_DESK"):
         return

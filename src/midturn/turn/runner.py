@@ -11,21 +11,22 @@ from datetime import UTC, datetime, timedelta
 from functools import partial
 from typing import TypeVar
 
-from midturn import archive
-from midturn.bus import EventBus
-from midturn.errors import StoreUnavailableError, TurnCancelledError
+from midturn.base.errors import StoreUnavailableError, TurnCancelledError
+from midturn.base.tasks import log, patiently, stop, uninterrupted
+from midturn.base.validation import storable
+from midturn.bus import archive
+from midturn.bus.bus import EventBus, logs_of
 from midturn.rules import frame, gate, turns
 from midturn.rules.draft import Draft
 from midturn.rules.handover import Handed
 from midturn.rules.recap import MAX_CHARS
-from midturn.rules.state import DeskState, ToolCall
+from midturn.rules.state import DeskState
 from midturn.rules.turns import Ending
-from midturn.runner.signals import draining_on_sigterm
-from midturn.runner.turn import Turn
-from midturn.runner.voice import Transcriber, transcribe_for
-from midturn.tasks import log, patiently, stop, uninterrupted
-from midturn.trigger import Trigger
-from midturn.validation import storable
+from midturn.turn.sigterm import draining_on_sigterm
+from midturn.turn.turn import Turn
+from midturn.turn.voice import Transcriber, transcribe_for
+from midturn.values.calls import ToolCall
+from midturn.values.trigger import Trigger
 
 T = TypeVar("T")
 Reconciler = Callable[[ToolCall], Awaitable[str | None]]
@@ -38,7 +39,7 @@ class Runner:
     def __init__(self, bus: EventBus, desk: str) -> None:
         self.bus, self.desk = bus, desk
         self.id = f"{socket.gethostname()}:{os.getpid()}:{secrets.token_hex(4)}"
-        self.journal, self.marker = bus.journal(desk), bus.marker(desk)
+        self.journal, self.marker = logs_of(bus).journal(desk), logs_of(bus).marker(desk)
         self.transcribe: Transcriber | None = None
         self.reconcile: Reconciler | None = None
         self.current: Turn | None = None
@@ -80,11 +81,11 @@ class Runner:
 
     async def try_claim(self) -> bool:
         """Take the desk unless a living runner has it. Hold the lease while you call this."""
-        await self.bus.leases.ensure(self.id)
-        self.bus.runners.add(self.release)
+        await logs_of(self.bus).leases.ensure(self.id)
+        logs_of(self.bus).runners.add(self.release)
         if not self.owns:
             owner = (await self.journal.refresh()).owner
-            lapsed = owner if owner and not await self.bus.store.alive(owner) else None
+            lapsed = owner if owner and not await logs_of(self.bus).leases.alive(owner) else None
             await self.commit(lambda d: turns.claim(d, self.id, lapsed))
         if self.owns and not self._voice:
             self._voice = asyncio.create_task(transcribe_for(self))
@@ -97,12 +98,12 @@ class Runner:
 
     async def release(self) -> None:
         """Give the desk up, so that a runner on standby can take it at once."""
-        self.bus.runners.discard(self.release)
+        logs_of(self.bus).runners.discard(self.release)
         voice, self._voice = self._voice, None
         await stop(voice)
         try:
             await self.commit(lambda d: turns.release(d, self.id))
-            await self.bus.leases.end(self.id)
+            await logs_of(self.bus).leases.end(self.id)
         except StoreUnavailableError as error:
             log.warning("Desk %r is left to its lease running out: %s", self.desk, error.cause)
 
@@ -111,7 +112,7 @@ class Runner:
     @asynccontextmanager
     async def turn(self) -> AsyncIterator[Turn]:
         async with self._one_turn:
-            with draining_on_sigterm(), self.bus.leases.holding(self.id):
+            with draining_on_sigterm(), logs_of(self.bus).leases.holding(self.id):
                 try:
                     while not (turn := await self.next_turn()):
                         await self.claim()
@@ -123,7 +124,7 @@ class Runner:
 
     async def next_turn(self, leave: Callable[[], bool] = bool) -> Turn | None:
         """Start a turn once there is work. None if the desk is not ours, or we should `leave`."""
-        await patiently(lambda: self.bus.leases.ensure(self.id))
+        await patiently(lambda: logs_of(self.bus).leases.ensure(self.id))
 
         def may_leave() -> bool:  # not between a cut turn and its sequel
             return leave() and not self.journal.state.having("delivered")

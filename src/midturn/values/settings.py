@@ -8,9 +8,9 @@ from typing import Annotated, Literal
 
 from pydantic import AfterValidator, BaseModel, ConfigDict, Field, PositiveInt, TypeAdapter
 
-from midturn.errors import InvalidInputError
-from midturn.trigger import Delivery
-from midturn.validation import Keyword, parse
+from midturn.base.errors import InvalidInputError
+from midturn.base.validation import Keyword, parse
+from midturn.values.payloads import DeliveryMode
 
 
 @cache
@@ -31,7 +31,7 @@ class Settings(BaseModel):
 
     timezone: Annotated[str, AfterValidator(_zone)] | None = None
     skip: Annotated[Literal["all", "effects"], Keyword] = "all"
-    delivery: Annotated[Delivery, Keyword] = "all"
+    delivery: Annotated[DeliveryMode, Keyword] = "all"
     max_waiting: PositiveInt = 100
     max_text_bytes: PositiveInt = 256 * 1024
     max_attachments: PositiveInt = 10

@@ -11,10 +11,10 @@ from datetime import datetime
 from functools import cache
 from typing import TYPE_CHECKING
 
-from midturn.events import Entry, EventKind
+from midturn.base.tasks import log
 from midturn.rules.draft import Draft
 from midturn.rules.state import DeskState, Message
-from midturn.tasks import log
+from midturn.values.events import Event, EventKind
 
 if TYPE_CHECKING:
     from opentelemetry.metrics import Counter, Histogram
@@ -89,7 +89,7 @@ def observe(before: DeskState, drafts: Iterable[Draft]) -> None:
         log.exception("Telemetry failed")  # an exporter must not stop a desk
 
 
-def _record(d: Draft, event: Entry, messages: dict[str, Message]) -> None:
+def _record(d: Draft, event: Event, messages: dict[str, Message]) -> None:
     _, counter, histogram, _ = _instruments()
     p = event.payload
     labels = {"midturn.event.kind": event.kind.value}

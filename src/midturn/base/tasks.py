@@ -5,7 +5,7 @@ import logging
 from collections.abc import Awaitable, Callable, Coroutine
 from typing import Any, TypeVar
 
-from midturn.errors import StoreUnavailableError
+from midturn.base.errors import StoreUnavailableError
 
 T = TypeVar("T")
 log = logging.getLogger("midturn")
@@ -24,6 +24,35 @@ class Background:
     async def finish(self) -> None:
         while self.tasks:
             await asyncio.wait(self.tasks)
+
+
+class Scope:
+    """Owns tasks that run until they are stopped. The first failure of one is passed on."""
+
+    def __init__(self, on_failure: Callable[[], None]) -> None:
+        self._on_failure = on_failure
+        self._tasks: set[asyncio.Task[None]] = set()
+        self._failure: BaseException | None = None
+
+    def start(self, work: Coroutine[Any, Any, None]) -> asyncio.Task[None]:
+        self._tasks.add(task := asyncio.create_task(work))
+        task.add_done_callback(self._ended)
+        return task
+
+    def _ended(self, task: asyncio.Task[None]) -> None:
+        self._tasks.discard(task)
+        if not task.cancelled() and (failure := task.exception()) and not self._failure:
+            self._failure = failure
+            self._on_failure()
+
+    def check(self) -> None:
+        """Raise what a task raised, if one has."""
+        if self._failure:
+            raise self._failure
+
+    async def close(self) -> None:
+        await stop(*self._tasks)
+        self.check()
 
 
 def resolve(future: asyncio.Future[Any], outcome: object) -> None:

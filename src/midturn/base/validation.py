@@ -13,7 +13,7 @@ from pydantic import (
     ValidationError,
 )
 
-from midturn.errors import InvalidInputError
+from midturn.base.errors import InvalidInputError
 
 T = TypeVar("T")
 

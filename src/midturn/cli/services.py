@@ -9,6 +9,7 @@ from typing import Any
 
 import click
 
+from midturn.bus.bus import logs_of
 from midturn.cli.common import db_option, run
 
 port_option = click.option("--port", type=click.IntRange(0, 65535), default=8750, show_default=True)
@@ -56,7 +57,7 @@ def serve(
     _need_server()
     import uvloop
 
-    from midturn.bus import EventBus
+    from midturn.bus.bus import EventBus
     from midturn.server import create_app
     from midturn.server.serving import listen, serve_until_stopped
 
@@ -69,7 +70,7 @@ def serve(
         async with EventBus(db) as bus:
             app = create_app(bus, token=token, hosts=[host, *allow_host], origins=allow_origin)
             listener, url = listen(host, port)
-            click.echo(f"Serving {bus.store.name} at {url}")
+            click.echo(f"Serving {logs_of(bus).store.name} at {url}")
             if not given:
                 click.echo(f"Token, shown only now: {token}\nConsole: {url}#token={token}")
             jobs = []
@@ -92,7 +93,7 @@ def demo(web: bool, live: bool, port: int) -> None:
         _need_server()
     if live and not os.environ.get("ANTHROPIC_API_KEY"):
         raise click.UsageError("--live needs your key in ANTHROPIC_API_KEY.")
-    from midturn.demo import main
+    from midturn.demo.session import main
 
     run(main(live=live, port=port if web else None))
 
@@ -100,6 +101,6 @@ def demo(web: bool, live: bool, port: int) -> None:
 @click.command()
 def hook() -> None:
     """The Claude Code plugin's hook: JSON in, JSON out. Needs MIDTURN_DB and MIDTURN_DESK."""
-    from midturn.plugin.command import main
+    from midturn_hook import main
 
     main()

@@ -6,11 +6,25 @@ from typing import Any, Self
 
 from pydantic import BaseModel, ConfigDict
 
-from midturn.events import Entry, Event
-from midturn.rules.state import Approval, MessageState, ToolCall
-from midturn.settings import Settings
-from midturn.trigger import Mode
-from midturn.validation import keyword
+from midturn.base.validation import keyword
+from midturn.values.calls import Approval, ToolCall
+from midturn.values.events import Event
+from midturn.values.payloads import HoldKind, MessageState, Mode
+from midturn.values.settings import Settings
+
+
+class Hold(BaseModel):
+    """A pause or a halt. A desk works only while it has none."""
+
+    model_config = ConfigDict(frozen=True)
+
+    id: str
+    kind: HoldKind
+    by: str
+    reason: str
+    created_at: datetime
+    floor: bool = False
+    """It is on all desks, and only `Floor.resume` lifts it."""
 
 
 class Receipt(BaseModel):
@@ -26,7 +40,7 @@ class Receipt(BaseModel):
     """The calls that were admitted before the message and may still run."""
 
     @classmethod
-    def of(cls, received: Event | Entry) -> Self:
+    def of(cls, received: Event) -> Self:
         p = received.payload
         return cls(
             trigger_id=p["trigger_id"],

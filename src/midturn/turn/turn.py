@@ -3,14 +3,14 @@
 import asyncio
 from dataclasses import dataclass, field
 
-from midturn.attachment import Attachment
+from midturn.base.errors import TurnCancelledError
 from midturn.bus.journal import Journal
-from midturn.errors import TurnCancelledError
 from midturn.rules import handover
 from midturn.rules.draft import Draft
 from midturn.rules.state import RunningTurn
 from midturn.rules.turns import Ending
-from midturn.trigger import Trigger
+from midturn.values.attachment import Attachment
+from midturn.values.trigger import Trigger
 
 
 @dataclass(eq=False)

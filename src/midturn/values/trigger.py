@@ -7,7 +7,7 @@ import random
 import time
 from datetime import UTC, datetime, timedelta
 from functools import partial
-from typing import Annotated, Any, Literal, Self
+from typing import Annotated, Any, Self
 
 from pydantic import (
     AfterValidator,
@@ -19,11 +19,9 @@ from pydantic import (
     model_validator,
 )
 
-from midturn.attachment import Attachment, check_content
-from midturn.validation import MAX_NESTING, Keyword, Label, Text, too_deep
-
-Mode = Literal["steer", "now", "note", "follow_up"]
-Delivery = Literal["all", "one_at_a_time"]
+from midturn.base.validation import MAX_NESTING, Keyword, Label, Text, too_deep
+from midturn.values.attachment import Attachment, check_content
+from midturn.values.payloads import DeliveryMode, Mode
 
 MAX_METADATA_BYTES = 16 * 1024
 
@@ -64,7 +62,7 @@ class Content(BaseModel):
     attachments: tuple[Annotated[Attachment, AfterValidator(check_content)], ...] = ()
     expires_in: Annotated[timedelta, Field(gt=timedelta(0), le=timedelta(days=3650))] | None = None
     only_into: Label | None = None
-    delivery: Annotated[Delivery, Keyword] = "all"
+    delivery: Annotated[DeliveryMode, Keyword] = "all"
     metadata: Annotated[dict[str, JsonValue], AfterValidator(_small_json)] = Field(
         default_factory=dict
     )

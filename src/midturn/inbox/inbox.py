@@ -9,22 +9,23 @@ from typing import Annotated, Any, TypeVar
 
 from pydantic import Field, TypeAdapter
 
-from midturn import archive, telemetry
-from midturn.attachment import Attachment
-from midturn.bus import EventBus
+from midturn.base.errors import KeyConflictError, NotFoundError, NotWaitingError
+from midturn.base.validation import LABEL, TEXT, desk_name, parse
+from midturn.bus import archive, telemetry
+from midturn.bus.bus import EventBus, logs_of
 from midturn.bus.journal import Journal
-from midturn.errors import KeyConflictError, NotFoundError, NotWaitingError
-from midturn.events import Entry, EventKind
 from midturn.rules import controls, frame, gate, handover, queue
 from midturn.rules.draft import Draft
 from midturn.rules.queue import Post
 from midturn.rules.state import DeskState
-from midturn.runner import Runner
-from midturn.runner.turn import Turn
-from midturn.settings import SETTINGS
-from midturn.trigger import Delivery, Mode, Trigger
-from midturn.validation import LABEL, TEXT, desk_name, parse
-from midturn.views import Overview, Receipt, Status
+from midturn.turn.runner import Runner
+from midturn.turn.turn import Turn
+from midturn.values.attachment import Attachment
+from midturn.values.events import Event, EventKind
+from midturn.values.payloads import DeliveryMode, Mode
+from midturn.values.settings import SETTINGS
+from midturn.values.trigger import Trigger
+from midturn.values.views import Overview, Receipt, Status
 
 T = TypeVar("T")
 
@@ -55,7 +56,7 @@ class SteeringInbox:
         attachments: Sequence[Attachment] = (),
         expires_in: float | timedelta | None = None,
         only_into: str | None = None,
-        delivery: Delivery | None = None,
+        delivery: DeliveryMode | None = None,
         metadata: Mapping[str, Any] | None = None,
     ) -> Receipt:
         """Store a message durably. The same `key` and content gives the first receipt again.
@@ -97,7 +98,7 @@ class SteeringInbox:
     async def _add(
         self,
         trigger: Trigger,
-        rule: Callable[[Draft, Post], Entry] = queue.receive,
+        rule: Callable[[Draft, Post], Event] = queue.receive,
         *,
         maybe_seen: bool,
         saw_turn: str | None = None,
@@ -109,7 +110,9 @@ class SteeringInbox:
             blobs = {file["sha256"]: attachment.data for file, attachment in files}
         while not (received := await journal.run(partial(_receive, rule, post, checked), blobs)):
             checked = journal.state.seq
-            earlier = await self.bus.store.events_about(self.name, trigger.id)
+            earlier: Sequence[Event] = await logs_of(self.bus).store.events_about(
+                self.name, trigger.id
+            )
             if earlier and earlier[0].kind == EventKind.RECEIVED:
                 if not post.content.items() <= earlier[0].payload.items():
                     raise KeyConflictError(trigger.key or trigger.id, trigger.id)
@@ -148,7 +151,9 @@ class SteeringInbox:
         return Overview(
             desk=self.name,
             seq=desk.seq,
-            runner=desk.owner if desk.owner and await self.bus.store.alive(desk.owner) else None,
+            runner=desk.owner
+            if desk.owner and await logs_of(self.bus).leases.alive(desk.owner)
+            else None,
             turn=desk.turn.trigger_id if desk.turn else None,
             paused=desk.paused,
             pending=_pending(desk),
@@ -234,7 +239,7 @@ class SteeringInbox:
     @property
     def instructions(self) -> str:
         """Explains the frame. `with_steering` adds it to the system prompt; other loops should."""
-        return frame.explanation(self.bus.marker(self.name))
+        return frame.explanation(logs_of(self.bus).marker(self.name))
 
     async def take_text(self) -> str | None:
         """Hand the waiting messages over as one text, for an agent loop without the SDK.
@@ -253,7 +258,7 @@ class SteeringInbox:
         text = await self._journal.run(hand)
         if turn := self.runner.current:
             turn.raise_if_cancelled()
-        return frame.stamp(text, self.bus.marker(self.name)) or None
+        return frame.stamp(text, logs_of(self.bus).marker(self.name)) or None
 
     async def confirm(self) -> None:
         """Announce that the model has answered a request that held all the text taken so far."""
@@ -279,7 +284,7 @@ class SteeringInbox:
 
     @property
     def _journal(self) -> Journal:
-        return self.bus.journal(self.name)
+        return logs_of(self.bus).journal(self.name)
 
     async def _current(self) -> DeskState:
         journal = self._journal
@@ -304,8 +309,8 @@ def _pending(desk: DeskState) -> list[Status]:
 
 
 def _receive(
-    rule: Callable[[Draft, Post], Entry], post: Post, checked: float, d: Draft
-) -> Entry | None:
+    rule: Callable[[Draft, Post], Event], post: Post, checked: float, d: Draft
+) -> Event | None:
     """None if the message may be a repeat: it is open, or one settled after the event `checked`."""
     if post.trigger.id in d.desk.messages or d.desk.settled_at > checked:
         return None

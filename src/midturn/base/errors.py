@@ -1,12 +1,16 @@
 """Every error that midturn raises: one base class, a stable `code`, and the facts as attributes."""
 
-from typing import ClassVar
+from typing import Any, ClassVar
 
 
 class MidturnError(Exception):
     """The base of all midturn errors."""
 
     code: ClassVar[str]
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        """`args` holds the message, which is not what `__init__` takes, so pickle skips that."""
+        return type(self).__new__, (type(self), *self.args), self.__dict__
 
 
 class InvalidInputError(MidturnError, ValueError):
@@ -88,6 +92,30 @@ class NotFoundError(MidturnError, LookupError):
     def __init__(self, what: str, name: str) -> None:
         self.what, self.name = what, name
         super().__init__(f"There is no {what} {name!r}.")
+
+
+class NotAllowedError(MidturnError):
+    """This sender may not do that: lift another's hold, or approve their own order."""
+
+    code = "forbidden"
+
+
+class OutcomeUnknownError(MidturnError):
+    """Raise it in a tool that cannot tell whether its side effect happened."""
+
+    code = "outcome_unknown"
+    PREFIX: ClassVar[str] = "Outcome unknown"
+    """How the error's text starts. A tool in another process can start its own error so."""
+
+    def __init__(self, detail: str = "") -> None:
+        self.detail = detail
+        super().__init__(f"{self.PREFIX}: {detail or 'the call may or may not have taken effect'}")
+
+
+class SetupError(MidturnError):
+    """The desk cannot keep its promises as it is set up, and so refuses to work."""
+
+    code = "setup"
 
 
 class TurnCancelledError(MidturnError):

@@ -19,15 +19,15 @@ from claude_agent_sdk import (
     UserMessage,
 )
 
-from midturn.attachment import PDF, Attachment
+from midturn.base.errors import ContentRejectedError, InvalidInputError
+from midturn.base.tasks import stop
 from midturn.claude import calls
 from midturn.claude.checks import Gate
 from midturn.claude.options import gate_of
-from midturn.errors import ContentRejectedError, InvalidInputError
 from midturn.rules.gate import Outcome
 from midturn.rules.turns import Ending
-from midturn.runner.turn import Turn
-from midturn.tasks import stop
+from midturn.turn.turn import Turn
+from midturn.values.attachment import PDF, Attachment
 
 REJECTED = (400, 413, 422)
 LIMITS = ("max_turns", "budget_exhausted")

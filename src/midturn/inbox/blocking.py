@@ -8,8 +8,8 @@ from typing import ParamSpec, Self, TypeVar
 
 from anyio.from_thread import start_blocking_portal
 
-from midturn.bus import EventBus
-from midturn.inbox import SteeringInbox
+from midturn.bus.bus import EventBus
+from midturn.inbox.inbox import SteeringInbox
 
 P = ParamSpec("P")
 T = TypeVar("T")

@@ -1,0 +1,1 @@
+"""The values that cross midturn's edges: triggers, events, settings and views."""

@@ -1,0 +1,53 @@
+"""Tool calls, and what they can wait for."""
+
+from dataclasses import dataclass
+from datetime import datetime
+from typing import Self
+
+from midturn.values.payloads import Call, Json
+
+
+@dataclass(frozen=True, slots=True)
+class ToolCall:
+    """One call by the main agent or, with an `agent_id`, by a subagent."""
+
+    call_id: str
+    tool_name: str
+    input: Json
+    side_effects: bool = True
+    agent_id: str | None = None
+
+    @classmethod
+    def of(cls, p: Call) -> Self:
+        """The call that an event's payload describes."""
+        return cls(p["call_id"], p["tool_name"], p["input"], p["side_effects"], p["agent_id"])
+
+    def described(self) -> Call:
+        """The call as events show it."""
+        return Call(
+            call_id=self.call_id,
+            tool_name=self.tool_name,
+            input=self.input,
+            side_effects=self.side_effects,
+            agent_id=self.agent_id,
+        )
+
+
+@dataclass(frozen=True, slots=True)
+class Approval:
+    """A call that needs a person's yes before `expires_at`."""
+
+    call: ToolCall
+    expires_at: datetime
+    approved: bool | None = None
+    reason: str = ""
+
+
+@dataclass(frozen=True, slots=True)
+class OpenQuestion:
+    """What the model has asked its users, to be answered before `expires_at`."""
+
+    call_id: str
+    questions: list[Json]
+    expires_at: datetime
+    answers: dict[str, str] | None = None
