@@ -4,6 +4,29 @@ A script shows what midturn and the CLI do. It shows nothing about how a real mo
 """
 
 from midturn.testing.model import ScriptedModel
-from midturn.testing.script import Call, Fail, Reply, Request, Think, Usage
+from midturn.testing.script import (
+    Call,
+    Drop,
+    Fail,
+    Reply,
+    Request,
+    Say,
+    Stop,
+    Think,
+    Thinking,
+    Usage,
+)
 
-__all__ = ["Call", "Fail", "Reply", "Request", "ScriptedModel", "Think", "Usage"]
+__all__ = [
+    "Call",
+    "Drop",
+    "Fail",
+    "Reply",
+    "Request",
+    "Say",
+    "ScriptedModel",
+    "Stop",
+    "Think",
+    "Thinking",
+    "Usage",
+]

@@ -2,12 +2,9 @@
 
 import asyncio
 import inspect
-import json
 import tempfile
 import time
-import uuid
-from collections.abc import AsyncIterator, Callable, Sequence
-from contextlib import suppress
+from collections.abc import Callable
 from pathlib import Path
 from typing import Any, Self
 
@@ -15,7 +12,8 @@ from aiohttp import web
 from claude_agent_sdk import ClaudeAgentOptions
 
 from midturn.testing.sandbox import sealed_options
-from midturn.testing.script import Call, Fail, Reply, Request, Script, Step, Think, Usage
+from midturn.testing.script import Fail, Reply, Request, Script, Step
+from midturn.testing.wire import refusal, stream
 
 
 class ScriptedModel:
@@ -83,48 +81,5 @@ class ScriptedModel:
             self._arrived.notify_all()
         reply = await self._reply_to(request)
         if isinstance(reply, Fail):
-            error = {"type": "error", "error": {"type": "api_error", "message": reply.message}}
-            return web.json_response(error, status=reply.status)
-        steps = [reply] if isinstance(reply, Step) else reply
-        response = web.StreamResponse(headers={"Content-Type": "text/event-stream"})
-        with suppress(ConnectionError):  # the CLI hangs up when it is interrupted
-            await response.prepare(http)
-            async for event in _stream(steps, body["model"]):
-                await response.write(
-                    f"event: {event['type']}\ndata: {json.dumps(event)}\n\n".encode()
-                )
-        return response
-
-
-async def _stream(steps: Sequence[Step], model: str) -> AsyncIterator[dict[str, Any]]:
-    tokens = next((step.input_tokens for step in steps if isinstance(step, Usage)), 10)
-    usage = {"input_tokens": tokens, "output_tokens": 5}
-    message = {"id": f"msg_{uuid.uuid4().hex}", "type": "message", "role": "assistant"}
-    yield {
-        "type": "message_start",
-        "message": message | {"model": model, "content": [], "usage": usage},
-    }
-    index = 0
-    for step in steps:
-        if isinstance(step, Think):
-            await asyncio.sleep(step.seconds)
-        elif isinstance(step, asyncio.Event):
-            await step.wait()
-        elif not isinstance(step, Usage):
-            block, delta = _block(step)
-            yield {"type": "content_block_start", "index": index, "content_block": block}
-            yield {"type": "content_block_delta", "index": index, "delta": delta}
-            yield {"type": "content_block_stop", "index": index}
-            index += 1
-    reason = "tool_use" if any(isinstance(step, Call) for step in steps) else "end_turn"
-    yield {"type": "message_delta", "delta": {"stop_reason": reason}, "usage": usage}
-    yield {"type": "message_stop"}
-
-
-def _block(step: str | Call) -> tuple[dict[str, Any], dict[str, Any]]:
-    if isinstance(step, str):
-        return {"type": "text", "text": ""}, {"type": "text_delta", "text": step}
-    return (
-        {"type": "tool_use", "id": f"toolu_{uuid.uuid4().hex}", "name": step.name, "input": {}},
-        {"type": "input_json_delta", "partial_json": json.dumps(step.input)},
-    )
+            return refusal(reply)
+        return await stream([reply] if isinstance(reply, Step) else reply, request, http)

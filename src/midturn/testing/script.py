@@ -2,54 +2,106 @@
 
 import asyncio
 import json
-from collections.abc import Awaitable, Callable, Iterator, Sequence
+from collections.abc import Awaitable, Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any
 
 
 @dataclass(frozen=True)
+class Say:
+    """Write `text` over `seconds`, a few characters at a time. A list gives the pieces itself."""
+
+    text: str | Sequence[str]
+    seconds: float = 0
+
+
+@dataclass(frozen=True)
+class Thinking:
+    """Write a thinking block over `seconds`."""
+
+    text: str
+    seconds: float = 0
+
+
+@dataclass(frozen=True)
 class Call:
-    """Call a tool."""
+    """Call the tool `name`, taking `seconds` to write its `input`."""
 
     name: str
     input: dict[str, Any] = field(default_factory=dict)
+    seconds: float = 0
 
 
 @dataclass(frozen=True)
 class Think:
-    """Take this long before the next step."""
+    """Write nothing for `seconds`."""
 
     seconds: float
 
 
 @dataclass(frozen=True)
+class Stop:
+    """End the reply with this stop `reason`, such as "max_tokens" or "refusal"."""
+
+    reason: str
+
+
+@dataclass(frozen=True)
+class Drop:
+    """Lose the connection at this point of the reply."""
+
+
+@dataclass(frozen=True)
 class Fail:
-    """Answer with an HTTP error in place of a reply."""
+    """Answer with an HTTP error in place of a reply.
+
+    Args:
+        status: The HTTP status.
+        message: The error's text.
+        type: The error's type. The default is the one that the API gives with that status.
+        headers: Headers of the response, such as `retry-after`.
+    """
 
     status: int = 500
     message: str = "scripted failure"
+    type: str | None = None
+    headers: Mapping[str, str] | None = None
 
 
 @dataclass(frozen=True)
 class Usage:
     """Report this many tokens for the request, to reach a budget or a compaction."""
 
-    input_tokens: int
+    input_tokens: int = 10
+    output_tokens: int = 5
 
 
-Step = str | Call | Think | Usage | asyncio.Event
-"""Text to say, a call, a delay, or an event to wait for. Each is streamed as it is reached."""
+Step = str | Say | Thinking | Call | Think | Stop | Drop | Usage | asyncio.Event
+"""Part of a reply. A string is said at once, and an event is waited for."""
 Reply = Step | Sequence[Step] | Fail
 
 
 @dataclass(frozen=True)
 class Request:
-    """One request to the model. `at` is by `time.monotonic()`."""
+    """One request to the model.
+
+    Attributes:
+        index: Its place among the requests, from 0.
+        at: When it came, by `time.monotonic()`.
+        body: Its JSON.
+        pieces: The text, thinking and tool input that have been written in reply so far.
+    """
 
     index: int
     at: float
     body: dict[str, Any] = field(repr=False)
+    pieces: list[str] = field(default_factory=list, repr=False)
+
+    @property
+    def written(self) -> int:
+        """How many characters of the reply were written. It stops growing if the CLI hangs up."""
+        return sum(map(len, self.pieces))
 
     @cached_property
     def text(self) -> str:
