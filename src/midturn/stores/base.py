@@ -3,20 +3,20 @@
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
-from datetime import datetime
-from typing import Any, ClassVar, NamedTuple, cast
+from typing import Any, ClassVar, NamedTuple, Protocol
 
-from pydantic_core import from_json
-
-from midturn.base.errors import LogDamagedError
-from midturn.values.events import AnyEvent, Event, EventKind
+from midturn.stores.pages import PAGE_BYTES, Page
+from midturn.values.events import AnyEvent, Event
 
 FORMAT = 1
 
 SCHEMA = """
 CREATE TABLE midturn_store (format INTEGER NOT NULL, secret TEXT NOT NULL);
 CREATE TABLE midturn_desks (desk TEXT PRIMARY KEY, seq BIGINT NOT NULL) {clustered};
-CREATE TABLE midturn_work (desk TEXT PRIMARY KEY, has_work BOOLEAN NOT NULL, owner TEXT);
+CREATE TABLE midturn_work (
+    desk TEXT PRIMARY KEY, has_work BOOLEAN NOT NULL, owner TEXT, due_at DOUBLE PRECISION
+);
+CREATE INDEX midturn_work_due ON midturn_work (due_at) WHERE due_at IS NOT NULL;
 CREATE INDEX midturn_work_to_do ON midturn_work (has_work) WHERE has_work;
 CREATE TABLE midturn_events (
     position {integer} PRIMARY KEY, desk TEXT NOT NULL, seq BIGINT NOT NULL,
@@ -38,7 +38,7 @@ CREATE INDEX midturn_transcripts_by_key ON midturn_transcripts (project, session
 """
 
 # Each takes its rows as `VALUES …` or `SELECT …`.
-PUT_WORK = """INSERT INTO midturn_work {} ON CONFLICT (desk) DO UPDATE
+PUT_WORK = """INSERT INTO midturn_work (desk, has_work, owner) {} ON CONFLICT (desk) DO UPDATE
     SET has_work = excluded.has_work, owner = excluded.owner"""
 PUT_SNAPSHOTS = (
     "INSERT INTO midturn_snapshots {} ON CONFLICT (desk) DO UPDATE SET state = excluded.state"
@@ -86,13 +86,13 @@ class Rows(NamedTuple):
         )
 
 
-def parse_event(position: int, hash_: str, body: str) -> AnyEvent:
-    e = from_json(body)
-    kind, at = EventKind(e["kind"]), datetime.fromisoformat(e["created_at"])
-    event = Event(
-        e["desk"], e["seq"], kind, at, e["payload"], e["prev_hash"], hash_, position, body
-    )
-    return cast(AnyEvent, event)
+class Bell(Protocol):
+    """Wakes the other processes that use a store. The store rings it after each append."""
+
+    def ring(self) -> None: ...
+
+    async def listen(self, ring: Callable[[], None]) -> None:
+        """Until cancelled, call `ring` soon after another process rings. It may miss some."""
 
 
 class Store(ABC):
@@ -103,6 +103,7 @@ class Store(ABC):
 
     name: str
     """Safe to show: it holds no password."""
+    bell: Bell
 
     @abstractmethod
     async def open(self, *, create: bool) -> None: ...
@@ -121,23 +122,44 @@ class Store(ABC):
         """Commit a batch durably. A callback, since a future would cost a turn of the loop."""
 
     @abstractmethod
+    async def scrub(self) -> None:
+        """Leave no copy of deleted rows in the store's files, as far as the database allows."""
+
     async def listen(self, ring: Callable[[], None]) -> None:
-        """Until cancelled, call `ring` soon after another process appends. It may miss some."""
+        await self.bell.listen(ring)
 
     async def secret(self) -> str:
         return str((await self.read("SELECT secret FROM midturn_store"))[0][0])
 
     # The log
 
+    async def _page(self, where: str, order: str, limit: int, *args: object) -> Page:
+        """Neither database reads a body to learn its size, so those left out cost little."""
+        rows = await self.read(
+            "SELECT position, hash, body FROM midturn_events JOIN "
+            f"(SELECT position, sum(size) OVER (ORDER BY {order}) - size AS ahead FROM "
+            "(SELECT position, seq, octet_length(body) AS size FROM midturn_events "
+            f"WHERE {where} ORDER BY {order} LIMIT {limit:d}) AS next) AS sized USING (position) "
+            f"WHERE ahead < {PAGE_BYTES} ORDER BY ahead",
+            *args,
+        )
+        full = len(rows) == limit or sum(len(row[2].encode()) for row in rows) >= PAGE_BYTES
+        return Page(self.name, rows, full)
+
+    async def page(self, desk: str | None, after: int, limit: int) -> Page:
+        """A desk's events after a seq or, with no desk, all events after a position."""
+        if desk is None:
+            return await self._page("position > $1", "position", limit, after)
+        return await self._page("desk = $1 AND seq > $2", "seq", limit, desk, after)
+
+    async def events_before(self, desk: str, before: int | None, limit: int) -> list[AnyEvent]:
+        """A page of a desk's events before a seq, or its last ones. The newest comes first."""
+        before = 2**63 - 1 if before is None else before
+        return list(await self._page("desk = $1 AND seq < $2", "seq DESC", limit, desk, before))
+
     async def _events(self, where: str, *args: object) -> list[AnyEvent]:
         rows = await self.read(f"SELECT position, hash, body FROM midturn_events {where}", *args)
-        events = []
-        for position, hash_, body in rows:
-            try:
-                events.append(parse_event(position, hash_, body))
-            except (KeyError, TypeError, ValueError):
-                raise LogDamagedError(self.name, f"row {position} is not an event") from None
-        return events
+        return list(Page(self.name, rows))
 
     async def events(self, desk: str | None, after: int, limit: int) -> list[AnyEvent]:
         """A desk's events after a seq or, with no desk, all events after a position."""

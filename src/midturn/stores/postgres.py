@@ -5,37 +5,16 @@ needs nothing special. An append locks the one row of `midturn_clock` until it c
 thus appear in order, which a sequence cannot promise, and a reader of all desks misses nothing.
 """
 
-import asyncio
-import secrets
 from collections.abc import Callable, Sequence
-from contextlib import suppress
-from typing import Any
 from urllib.parse import parse_qs, urlsplit
 
-import asyncpg
-
-from midturn.base.errors import (
-    InvalidInputError,
-    NotFoundError,
-    StoreFormatError,
-    StoreUnavailableError,
-)
+from midturn.base.errors import InvalidInputError, NotFoundError, StoreFormatError
 from midturn.base.tasks import Background
 from midturn.stores import base
 from midturn.stores.base import Append, BatchResult, Row, Rows, Store
+from midturn.stores.notifier import Notifier
+from midturn.stores.pool import Pool
 
-TIMEOUT = 10
-RETRY_AFTER = (0, 0.05, 0.25)
-"""Seconds before each try. Retrying is safe: an append that did commit conflicts with itself."""
-
-_BROKEN = (
-    OSError,
-    asyncpg.InterfaceError,
-    asyncpg.InternalClientError,
-    asyncpg.PostgresConnectionError,
-    asyncpg.OperatorInterventionError,
-    asyncpg.DeadlockDetectedError,
-)
 _WON = "WHERE desk IN (SELECT desk FROM won)"
 _WORK = f"SELECT * FROM unnest($6::text[], $7::bool[], $8::text[]) w (desk) {_WON}"
 _SNAPSHOTS = f"SELECT * FROM unnest($9::text[], $10::text[]) s (desk) {_WON}"
@@ -73,11 +52,7 @@ class PostgresStore(Store):
     NOW = "extract(epoch FROM clock_timestamp())"
 
     def __init__(self, url: str) -> None:
-        self._url = url
-        self._pool: Any = None
-        self._notifier: asyncio.Task[None] | None = None
-        self._commits, self._unannounced = Background(), False
-        self._id = secrets.token_hex(8)
+        self._commits = Background()
         try:
             parts = urlsplit(url)
             parse_qs(parts.query, strict_parsing=True)
@@ -88,17 +63,11 @@ class PostgresStore(Store):
                 "The PostgreSQL URL is malformed. Percent-encode any @ / ? # & [ ] in its password."
             ) from None
         self.name = f"postgresql://{parts.netloc.rpartition('@')[2]}{parts.path}"
+        self._pool = Pool(url, self.name)
+        self.bell: Notifier = Notifier(self._pool)
 
     async def open(self, *, create: bool) -> None:
-        self._pool = await asyncpg.create_pool(
-            self._url,
-            min_size=0,
-            max_size=8,
-            timeout=TIMEOUT,
-            command_timeout=TIMEOUT,
-            statement_cache_size=0,  # PgBouncer may hand each statement to another server
-            reset=_no_reset,
-        )
+        await self._pool.open()
         sql = "SELECT to_regclass('midturn_store'), current_setting('server_encoding')"
         ((exists, encoding),) = await self.read(sql)
         if encoding not in ("UTF8", "SQL_ASCII"):  # the latter takes any bytes
@@ -112,34 +81,11 @@ class PostgresStore(Store):
 
     async def close(self) -> None:
         await self._commits.finish()
-        if self._notifier:
-            await self._notifier
-        if self._pool:
-            with suppress(TimeoutError, *_BROKEN):
-                async with asyncio.timeout(TIMEOUT):
-                    await self._pool.close()
+        await self.bell.close()
+        await self._pool.close()
 
     async def read(self, sql: str, *args: object) -> Sequence[Row]:
-        failure: Exception | None = None
-        for delay in RETRY_AFTER:
-            if delay:
-                await asyncio.sleep(delay)
-            try:
-                return await self._fetch(sql, args)
-            except (*_BROKEN, asyncpg.PostgresError, ValueError) as error:
-                failure = error
-                if isinstance(error, TimeoutError) or not isinstance(error, _BROKEN):
-                    break
-        cause = str(failure).partition("\n")[0] or type(failure).__name__  # DETAIL may quote a row
-        raise StoreUnavailableError(self.name, cause)
-
-    async def _fetch(self, sql: str, args: Sequence[object]) -> Sequence[Row]:
-        async with self._pool.acquire(timeout=TIMEOUT) as connection:
-            while True:
-                # On a server set to a stricter isolation level, losing a race is an error.
-                with suppress(asyncpg.SerializationError):
-                    rows: Sequence[Row] = await connection.fetch(sql, *args)
-                    return rows
+        return await self._pool.fetch(sql, *args)
 
     async def write(self, sql: str, *args: object) -> None:
         await self.read(sql, *args)
@@ -160,39 +106,11 @@ class PostgresStore(Store):
         tables = zip(Rows.of(batch), _WIDTHS, strict=True)
         columns = [[row[n] for row in rows] for rows, width in tables for n in range(width)]
         won = await self.read(_APPEND, *columns)
-        self._unannounced = True
-        if not self._notifier or self._notifier.done():
-            self._notifier = asyncio.create_task(self._notify())
+        self.bell.ring()
         return {a.desk for a in batch} - {row[0] for row in won}
 
-    async def _notify(self) -> None:
-        """NOTIFY takes a server-wide lock, so it is sent after commits, and once for many."""
-        while self._unannounced:
-            self._unannounced = False
-            with suppress(StoreUnavailableError):
-                await self.write("SELECT pg_notify('midturn', $1)", self._id)
-            await asyncio.sleep(0.002)
-
-    async def listen(self, ring: Callable[[], None]) -> None:
-        def notified(_connection: object, _pid: int, _channel: str, sender: str) -> None:
-            if sender != self._id:
-                ring()
-
-        while True:
-            with suppress(*_BROKEN, asyncpg.PostgresError):
-                connection = await asyncpg.connect(self._url, statement_cache_size=0)
-                try:
-                    await connection.add_listener("midturn", notified)
-                    ring()
-                    while not connection.is_closed():
-                        await asyncio.sleep(1)
-                finally:
-                    connection.terminate()
-            await asyncio.sleep(1)
-
-
-async def _no_reset(_connection: object) -> None:
-    """Nothing here leaves state on a connection, so the pool can skip a round trip."""
+    async def scrub(self) -> None:
+        """PostgreSQL's own VACUUM and WAL recycling decide when deleted rows leave the disk."""
 
 
 def _creation() -> str:

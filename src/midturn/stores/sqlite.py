@@ -52,7 +52,7 @@ class SQLiteStore(Store):
             raise InvalidInputError("A store must be a file: midturn keeps what it accepts.")
         self._path = Path(path).expanduser().resolve()
         self.name = str(self._path)
-        self._doorbell = Doorbell(f"{self._path}-wake")
+        self.bell = Doorbell(f"{self._path}-wake")
         self._writing = JobThread("midturn-write", self._translate)
         self._reading = JobThread("midturn-read", self._translate)
         self._connections: list[apsw.Connection] = []
@@ -91,6 +91,7 @@ class SQLiteStore(Store):
         self._connections.append(db)
         db.set_busy_timeout(BUSY_SECONDS * 1000)
         db.execute("PRAGMA synchronous = FULL; PRAGMA fullfsync = ON")
+        db.pragma("secure_delete", True)
         return db
 
     def _create(self, db: apsw.Connection) -> None:
@@ -135,7 +136,7 @@ class SQLiteStore(Store):
             if not (lost := {desk for (desk,) in self._writer.execute(_MOVED_ON, (expected,))}):
                 raise
             return lost | self._append([a for a in batch if a.desk not in lost])
-        self._doorbell.ring()
+        self.bell.ring()
         return set()
 
     def _insert(self, statement: str, rows: list[Row]) -> None:
@@ -144,8 +145,11 @@ class SQLiteStore(Store):
             sql = _with_values(statement, len(chunk[0]), len(chunk))
             self._writer.execute(sql, tuple(chain(*chunk)))
 
-    async def listen(self, ring: Callable[[], None]) -> None:
-        await self._doorbell.listen(ring)
+    async def scrub(self) -> None:
+        """`secure_delete` has overwritten the pages; their older versions are still in the WAL."""
+        await self._writing.run(
+            lambda: self._writer.wal_checkpoint(mode=apsw.SQLITE_CHECKPOINT_TRUNCATE)
+        )
 
 
 @cache
