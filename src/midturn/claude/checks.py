@@ -19,6 +19,7 @@ from claude_agent_sdk import (
     ToolPermissionContext,
 )
 
+from midturn.claude.calls import FollowedCalls
 from midturn.hooks.hooks import Hooks
 from midturn.hooks.protocol import Json, denial
 
@@ -29,7 +30,7 @@ class Gate:
     """The PreToolUse callback, and the wrappers for the host's checks."""
 
     def __init__(self, hooks: Hooks, *, partial_messages: bool) -> None:
-        self.hooks = hooks
+        self.hooks, self.followed = hooks, FollowedCalls()
         self.partial_messages = partial_messages
         """Whether the host itself asked for stream events."""
         self._earlier: dict[str, list[asyncio.Future[Json]]] = {}

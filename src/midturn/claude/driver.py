@@ -21,7 +21,6 @@ from claude_agent_sdk import (
 
 from midturn.base.errors import ContentRejectedError, InvalidInputError
 from midturn.base.tasks import stop
-from midturn.claude import calls
 from midturn.claude.checks import Gate
 from midturn.claude.options import gate_of
 from midturn.rules.gate import Outcome
@@ -169,10 +168,9 @@ class _Driver:
     async def _outlast_effects(self) -> None:
         """In-process tools outlive a CLI that died. Closing the client would cut them."""
         for call in list(self._hooks.admitted.values()):
-            running = calls.running.get(call.call_id) if call.side_effects else None
-            if running and (result := await asyncio.shield(running)):
-                outcome: Outcome = "error" if result.get("isError") else "ok"
-                self._hooks.end_call(call.call_id, outcome, result.get("content"))
+            if call.side_effects and (result := await self._gate.followed.result(call.call_id)):
+                outcome: Outcome = "error" if result[0] else "ok"
+                self._hooks.end_call(call.call_id, outcome, result[1])
 
     def _ending(self, result: ResultMessage, asked_to_stop: Ending | None) -> Ending:
         why, last = result.terminal_reason or "", self._last

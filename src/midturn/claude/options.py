@@ -48,7 +48,7 @@ def with_steering(
     gate = Gate(
         Hooks(runner, read_only, approve), partial_messages=options.include_partial_messages
     )
-    follow_calls(options)
+    options = follow_calls(options, gate.followed)
     return replace(
         _with_instructions(options, inbox.instructions),
         hooks=_with_hooks(dict(options.hooks or {}), gate),
