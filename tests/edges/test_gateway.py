@@ -188,7 +188,7 @@ async def test_client_that_never_reads_costs_only_itself(path, desk):
 
 async def test_host_says_who_may_do_what_on_which_desk(desk):
     callers = {
-        "asha": Caller("asha", {"Equities": ["send"]}),
+        "asha": Caller("asha", {"equities": ["send"]}),
         "ben": Caller("ben", {"equities": ["send"]}),
         "feed": Caller("feed", {"*": ["send"]}, source="alerts"),
         "auditor": Caller("auditor", {"equities": ["read"]}),

@@ -1,6 +1,6 @@
 """The HTTP gateway and its console. Needs the extra `server`."""
 
-from midturn.server.access import Caller
 from midturn.server.app import create_app
+from midturn.server.callers import Caller
 
 __all__ = ["Caller", "create_app"]

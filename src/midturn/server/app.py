@@ -3,33 +3,29 @@
 import os
 from collections.abc import Iterable
 from importlib.metadata import version
-from importlib.resources import files
 from typing import Any
 
-from fastapi import FastAPI, Response
+from fastapi import FastAPI
 from fastapi.middleware.cors import CORSMiddleware
+from pydantic.json_schema import models_json_schema
 
 from midturn.base.errors import InvalidInputError
 from midturn.bus.bus import EventBus
-from midturn.server import problems
-from midturn.server.access import Authorize, Guard, bearer
-from midturn.server.routes import router
+from midturn.server import bodies, pages, problems
+from midturn.server.callers import Authorize, bearer
+from midturn.server.guard import Guard
+from midturn.server.routes import controls, events, identity, messages, reading
 
 MAX_BODY = 72 * 1024 * 1024
 """The largest message of the default limits, as JSON."""
 
-_CONSOLE = {
-    "/": ("index.html", "text/html"),
-    "/console.js": ("console.js", "text/javascript"),
-    "/timeline.js": ("timeline.js", "text/javascript"),
-    "/console.css": ("console.css", "text/css"),
-}
-_PAGE_HEADERS = {
-    "Content-Security-Policy": "default-src 'self'; img-src blob: data:; "
-    "frame-ancestors 'none'; base-uri 'none'; form-action 'none'",
-    "X-Content-Type-Options": "nosniff",
-    "Cache-Control": "no-cache",
-}
+ROUTERS = [
+    messages.router,  # first, as routes are tried in order and sends are the most frequent
+    controls.router,
+    reading.router,
+    events.router,
+    identity.router,
+]
 
 
 def create_app(
@@ -41,32 +37,41 @@ def create_app(
     origins: Iterable[str] = (),
     max_body: int = MAX_BODY,
 ) -> FastAPI:
-    """The gateway, to serve or to mount. `bus` must be open by the first request.
+    """The gateway, to serve or to mount.
 
     Args:
+        bus: It must be open by the first request.
         token: The bearer token, if there is no `authorize`. By default, `MIDTURN_TOKEN`.
-        authorize: Gives the `Caller` of a request, or None. It may be async.
+        authorize: Gives the `Caller` of a request, or None. It may be async. While an event stream
+            is open, it is asked again every few seconds.
         hosts: Names by which clients reach the gateway, besides loopback.
         origins: Other sites whose pages may call it.
+        max_body: The most bytes in one request. All uploads in progress may hold twice that.
     """
     if not authorize:
         if not (token := (token or os.environ.get("MIDTURN_TOKEN", "")).strip()):
             raise InvalidInputError("The gateway needs token=, MIDTURN_TOKEN or authorize=.")
         authorize = bearer(token)
+    console = pages.routes()
     app = _Gateway(
         title="midturn",
         version=version("midturn"),
         docs_url=None,  # those pages load scripts from other hosts
         redoc_url=None,
         exception_handlers=problems.HANDLERS,
-        routes=list(router.routes),
+        routes=[*(route for router in ROUTERS for route in router.routes), *console],
     )
-    app.state.bus = bus
-    for path, (name, media_type) in _CONSOLE.items():
-        content = (files("midturn.server") / "console" / name).read_bytes()
-        app.add_route(path, Response(content, 200, _PAGE_HEADERS, media_type), ["GET"], None, False)  # type: ignore[arg-type]
+    app.state.bus, app.state.uploads = bus, bodies.Uploads(max_body)
     origins = [origin.strip().rstrip("/").lower() for origin in origins]
-    app.add_middleware(Guard, authorize, hosts, origins, max_body)
+    app.add_middleware(
+        Guard,
+        bus=bus,
+        authorize=authorize,
+        hosts=hosts,
+        origins=origins,
+        public={"/openapi.json", *(route.path for route in console)},
+        uploads=app.state.uploads,
+    )
     if origins:
         app.add_middleware(
             CORSMiddleware,
@@ -81,7 +86,12 @@ def create_app(
 
 class _Gateway(FastAPI):
     def openapi(self) -> dict[str, Any]:
-        """FastAPI cannot see the guard's authentication."""
+        """FastAPI sees neither the guard's authentication nor the bodies that routes read."""
         schema = super().openapi()
+        _, described = models_json_schema(
+            [(model, "validation") for model in bodies.DESCRIBED],
+            ref_template="#/components/schemas/{model}",
+        )
+        schema["components"]["schemas"] |= described["$defs"]
         schema["components"]["securitySchemes"] = {"bearer": {"type": "http", "scheme": "bearer"}}
         return schema | {"security": [{"bearer": []}]}

@@ -14,17 +14,21 @@ from midturn.base.tasks import log
 from midturn.base.validation import explain, storable
 
 MEDIA_TYPE = "application/problem+json"
+MAX_DETAIL = 2000
+"""A detail may quote the request, which can be large."""
 
 STATUS = {
     "unauthorized": 401,
     "forbidden": 403,
     "not_found": 404,
+    "timeout": 408,
     "key_conflict": 409,
     "not_waiting": 409,
     "turn_ended": 409,
     "too_large": 413,
     "invalid_input": 422,
     "inbox_full": 429,
+    "busy": 429,
     "store_unavailable": 503,
 }
 _HEADERS = {
@@ -63,9 +67,8 @@ async def respond(_: Request | None, error: Exception) -> Response:
         if status == 503:  # where the store is, is not the client's business
             log.warning("%s", error)
             detail = "The store is unavailable. Retry with the same Idempotency-Key."
-    problem = Problem(
-        title=HTTPStatus(status).phrase, status=status, code=code, detail=storable(detail)
-    )
+    detail = storable(detail if len(detail) <= MAX_DETAIL else f"{detail[:MAX_DETAIL]}…")
+    problem = Problem(title=HTTPStatus(status).phrase, status=status, code=code, detail=detail)
     return Response(
         problem.model_dump_json(), status, _HEADERS.get(status, {}) | headers, MEDIA_TYPE
     )

@@ -1,54 +1,89 @@
-"""A desk's events as server-sent events.
+"""A response of server-sent events.
 
-FastAPI's own response for this passes each event through three tasks, which is most of the cost of
-a thousand clients.
+FastAPI's own passes each event through three tasks, which is most of the cost of a thousand
+clients.
 """
 
 import asyncio
-from collections.abc import AsyncGenerator
-from contextlib import aclosing
+import json
+from collections.abc import AsyncGenerator, Mapping
+from contextlib import aclosing, suppress
+from datetime import UTC, datetime
 
-from fastapi import Response
-from pydantic import TypeAdapter
+from fastapi import Request, Response
+from starlette.exceptions import HTTPException
 from starlette.types import Receive, Scope, Send
 
 from midturn.base.tasks import race
-from midturn.values.events import Event
+from midturn.server.access import access_of
 
-_EVENT = TypeAdapter[Event](Event)
 PING_SECONDS = 15
 """Proxies close a connection that stays silent."""
+HEARTBEAT_SECONDS = 2
+RECHECK_SECONDS = 7
+"""How often the host is asked whether the caller still has access, and how long it may take."""
+
+Frames = AsyncGenerator[str, None]
+
+
+def frame(data: str, *, id: int | str | None = None, event: str | None = None) -> str:
+    """One server-sent event. `data` is one line of ASCII: some clients split lines at U+2028."""
+    head = ("" if id is None else f"id: {id}\n") + (f"event: {event}\n" if event else "")
+    return f"{head}data: {data}\n\n"
+
+
+async def heartbeats() -> Frames:
+    """A sign of life that a page can see, as `EventSource` hides comments."""
+    while True:
+        yield frame(json.dumps({"time": datetime.now(UTC).isoformat()}), event="heartbeat")
+        await asyncio.sleep(HEARTBEAT_SECONDS)
 
 
 class EventStream(Response):
-    """The server holds up a write to a client that does not read, and with it only this stream."""
+    """Writes the frames of `sources` until one ends, the client leaves or its access is revoked.
+
+    The server holds up a write to a client that does not read, and with it only this stream.
+    """
 
     media_type = "text/event-stream"
 
-    def __init__(self, events: AsyncGenerator[Event, None], status_code: int = 200) -> None:
-        self._events, self.status_code, self.background = events, status_code, None
-        self.init_headers({"Cache-Control": "no-cache", "X-Accel-Buffering": "no"})
+    def __init__(
+        self,
+        request: Request,
+        *sources: Frames,
+        headers: Mapping[str, str] | None = None,
+        status_code: int = 200,
+    ) -> None:
+        self._access, self._sources = access_of(request), sources
+        self.status_code, self.background = status_code, None
+        unbuffered = {"Cache-Control": "no-cache, no-transform", "X-Accel-Buffering": "no"}
+        self.init_headers({**unbuffered, **(headers or {})})
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
-        async def write(text: str) -> None:
-            await send({"type": "http.response.body", "body": text.encode(), "more_body": True})
-
-        async def relay() -> None:
-            async with aclosing(self._events):
-                async for event in self._events:
-                    data = _EVENT.dump_json(
-                        event, ensure_ascii=True
-                    ).decode()  # some clients split at U+2028
-                    await write(f"id: {event.seq}\ndata: {data}\n\n")
-
-        async def ping() -> None:
-            while True:
-                await write(": ping\n\n")
-                await asyncio.sleep(PING_SECONDS)
+        async def relay(frames: Frames) -> None:
+            async with aclosing(frames):
+                async for text in frames:
+                    body = text.encode()
+                    await send({"type": "http.response.body", "body": body, "more_body": True})
 
         async def hang_up() -> None:
             while (await receive())["type"] != "http.disconnect":
                 pass
 
         await send({"type": "http.response.start", "status": 200, "headers": self.raw_headers})
-        await race(ping(), relay(), hang_up())
+        await race(*map(relay, (_pings(), *self._sources)), hang_up(), self._revocation())
+        await send({"type": "http.response.body"})
+
+    async def _revocation(self) -> None:
+        allowed = True
+        with suppress(TimeoutError, HTTPException):  # no answer is a no
+            while allowed:
+                await asyncio.sleep(RECHECK_SECONDS)
+                async with asyncio.timeout(RECHECK_SECONDS):
+                    allowed = await self._access.still_holds()
+
+
+async def _pings() -> Frames:
+    while True:
+        yield ": ping\n\n"
+        await asyncio.sleep(PING_SECONDS)

@@ -1,0 +1,152 @@
+"""Reading a request's JSON without letting it hold up a halt.
+
+A parser keeps the GIL, so a thread alone does not help. What costs time and memory is the number of
+values, and long strings are cheap. So the values are counted as the body arrives, and too many are
+refused before anything is parsed.
+"""
+
+import asyncio
+from codecs import BOM_UTF8
+from dataclasses import dataclass
+from typing import Any, TypeVar
+
+from fastapi import Request
+from pydantic import BaseModel, ConfigDict, ValidationError
+from pydantic_core import from_json
+from starlette.requests import ClientDisconnect
+
+from midturn.base.errors import InvalidInputError
+from midturn.base.validation import explain
+from midturn.server.problems import RefusedError
+
+M = TypeVar("M", bound=BaseModel)
+
+SMALL_BODY = 64 * 1024
+"""Up to this, a body is parsed at once, and is never refused because of other uploads."""
+MAX_BODY_WITHOUT_FILES = 2 * 1024 * 1024
+MAX_STRUCTURE = 64 * 1024
+UPLOAD_SECONDS = 300
+
+DESCRIBED: list[type[BaseModel]] = []
+"""The bodies that OpenAPI must list."""
+
+
+class Body(BaseModel):
+    """A request's body. A misspelled key is refused, not ignored."""
+
+    model_config = ConfigDict(extra="forbid")
+
+
+@dataclass
+class Uploads:
+    """What the bodies of all requests in progress hold, which is at most two of the largest."""
+
+    max_body: int
+    held: int = 0
+
+
+@dataclass(slots=True)
+class Upload:
+    """One request's share of `Uploads`. The guard releases it when the request ends."""
+
+    uploads: Uploads
+    held: int = 0
+
+    def hold(self, size: int) -> None:
+        if size <= SMALL_BODY:
+            return
+        if self.uploads.held - self.held + size > 2 * self.uploads.max_body:
+            raise RefusedError("busy", "Other uploads are in progress. Retry in a moment.")
+        self.uploads.held += size - self.held
+        self.held = size
+
+    def release(self) -> None:
+        self.uploads.held -= self.held
+        self.held = 0
+
+
+class Structure:
+    """Counts the bytes of a JSON text that are neither white space nor inside a string."""
+
+    def __init__(self) -> None:
+        self.size = 0
+        self._in_string = self._escaped = False
+
+    def feed(self, chunk: bytes) -> None:
+        if self._escaped:
+            chunk = b"\\" + chunk
+        if b"\\" in chunk:
+            chunk = chunk.replace(b"\\\\", b"").replace(b'\\"', b"")
+        self._escaped = chunk.endswith(b"\\")
+        pieces = chunk.split(b'"')
+        quotes, outside = len(pieces) - 1, b"".join(pieces[self._in_string :: 2])
+        self.size += quotes + len(outside.translate(None, b" \t\r\n"))
+        self._in_string ^= quotes % 2 == 1
+
+
+async def read(
+    request: Request, model: type[M], *, large: bool = False, max_structure: int = MAX_STRUCTURE
+) -> M:
+    """The request's body. Call it once the caller's rights are checked.
+
+    Args:
+        model: What the body must be. No body at all is read as `{}`.
+        large: It may hold files, up to the gateway's `max_body`.
+        max_structure: How many of its bytes may lie outside strings.
+    """
+    upload: Upload = request.scope["midturn.upload"]
+    limit = upload.uploads.max_body
+    limit = limit if large else min(limit, MAX_BODY_WITHOUT_FILES)
+    if (length := request.headers.get("content-length", "")).isdecimal():
+        _check_size(int(length), limit)
+    data, structure = bytearray(), Structure()
+    try:
+        async with asyncio.timeout(UPLOAD_SECONDS):
+            async for chunk in request.stream():
+                _check_size(len(data) + len(chunk), limit)
+                upload.hold(len(data) + len(chunk))
+                structure.feed(chunk)
+                if structure.size > max_structure:
+                    raise RefusedError("too_large", "The body holds too many JSON values.")
+                data += chunk
+    except (TimeoutError, ClientDisconnect):
+        raise RefusedError("timeout", f"The body did not arrive in {UPLOAD_SECONDS} s.") from None
+    if data and not _is_json(request.headers.get("content-type", "")):
+        raise InvalidInputError("The Content-Type must be application/json.")
+    if len(data) <= SMALL_BODY:
+        return _parse(model, data)
+    return await asyncio.to_thread(_parse, model, data)
+
+
+def takes(model: type[BaseModel]) -> dict[str, Any]:
+    """The `openapi_extra` of a route whose body is `model`."""
+    DESCRIBED.append(model)
+    schema = {"$ref": f"#/components/schemas/{model.__name__}"}
+    required = any(field.is_required() for field in model.model_fields.values())
+    content = {"application/json": {"schema": schema}}
+    return {"requestBody": {"required": required, "content": content}}
+
+
+def _check_size(size: int, limit: int) -> None:
+    if size > limit:
+        raise RefusedError("too_large", f"The body is past {limit:,} bytes.")
+
+
+def _is_json(content_type: str) -> bool:
+    """Another site's form cannot send this type."""
+    essence = content_type.partition(";")[0].strip().lower()
+    return essence == "application/json" or essence.endswith("+json")
+
+
+def _parse(model: type[M], data: bytearray) -> M:
+    if data.startswith(BOM_UTF8):
+        del data[: len(BOM_UTF8)]
+    try:
+        value = from_json(data or b"{}", allow_inf_nan=False)
+    except ValueError as error:
+        raise InvalidInputError(f"The body is not JSON: {error}.") from None
+    data.clear()
+    try:
+        return model.model_validate(value)
+    except ValidationError as error:
+        raise InvalidInputError(explain(error.errors(include_url=False), "body")) from None

@@ -1,0 +1,91 @@
+"""Following one desk, or all that a caller may read, as server-sent events."""
+
+from collections.abc import Callable
+from contextlib import aclosing
+from functools import lru_cache, partial
+from typing import Annotated, Any
+
+from fastapi import APIRouter, Header, Query, Request
+from pydantic import Field, TypeAdapter
+from typing_extensions import TypeAliasType
+
+from midturn.base.errors import InvalidInputError
+from midturn.bus.bus import EventBus, logs_of
+from midturn.server.access import access_of, bus_of, caller_of, inbox_for
+from midturn.server.problems import DOCUMENTED
+from midturn.server.stream import EventStream, Frames, frame, heartbeats
+from midturn.values.events import AnyEvent, Delta, Event
+
+router = APIRouter(responses=DOCUMENTED)
+
+LoggedEvent = TypeAliasType("LoggedEvent", AnyEvent)
+"""Gives the union a name in OpenAPI."""
+Place = Annotated[int, Field(ge=0, lt=2**63)]
+"""A seq or a position."""
+
+_EVENT = TypeAdapter[Event](Event)
+_FRAMES: dict[int | str, dict[str, Any]] = {
+    200: {"model": LoggedEvent | Delta, "description": "The schema is that of each `data` line."}
+}
+
+
+def as_json(event: Event) -> str:
+    return _EVENT.dump_json(event, ensure_ascii=True).decode()
+
+
+@router.get("/desks/{desk}/events", response_class=EventStream, responses=_FRAMES)
+async def desk_events(
+    request: Request,
+    desk: str,
+    after: Annotated[Place, Query()] = 0,
+    heartbeat: bool = False,
+    last_event_id: Annotated[Place | None, Header()] = None,
+) -> EventStream:
+    """The desk's events, for ever. Each `id` is a `seq`, and `Last-Event-ID` resumes after it."""
+    inbox = inbox_for(request, desk, "read")
+    seq = after if last_event_id is None else last_event_id
+    if seq > await logs_of(inbox.bus).store.head(inbox.name):
+        raise InvalidInputError(f"Desk {inbox.name!r} has no event {seq}. Is this another store?")
+
+    async def frames() -> Frames:
+        async with aclosing(inbox.bus.subscribe(inbox.name, seq)) as items:
+            async for item in items:
+                yield frame(as_json(item), id=item.seq)
+
+    return EventStream(request, frames(), *([heartbeats()] if heartbeat else []))
+
+
+@router.get("/events", response_class=EventStream, responses=_FRAMES)
+async def all_events(
+    request: Request,
+    after: Annotated[Place | None, Query()] = None,
+    watch: Annotated[tuple[str, ...], Query(max_length=50)] = (),
+    only_watched: bool = False,
+    heartbeat: bool = False,
+    last_event_id: Annotated[Place | None, Header()] = None,
+) -> EventStream:
+    """The events of all desks that you may read, from `after` or from now.
+
+    Each `id` is a `position`. `watch` names desks whose text also comes as it is written, and
+    `only_watched` leaves out the events of the others. `floor` adds the floor as it changes.
+    """
+    bus, caller = bus_of(request), caller_of(request)
+    access_of(request).conditions.append(lambda now: now.desks == caller.desks)
+    readable = lru_cache(10_000)(partial(caller.may, "read"))
+    watched = set(filter(readable, (inbox_for(request, desk).name for desk in watch)))
+    newest = await logs_of(bus).store.position()
+    position = next(place for place in (last_event_id, after, newest) if place is not None)
+    if position > newest:
+        raise InvalidInputError(f"There is no position {position}. Is this another store?")
+    sources = [_events(bus, position, watched.__contains__ if only_watched else readable)]
+    if heartbeat:
+        sources.append(heartbeats())
+    return EventStream(request, *sources)
+
+
+async def _events(bus: EventBus, position: int, wanted: Callable[[str], bool]) -> Frames:
+    yield f"id: {position}\n\n"  # so that a client which has had no event yet resumes from here
+    async with aclosing(bus.subscribe(None, position)) as events:
+        async for event in events:
+            if wanted(event.desk):
+                yield frame(as_json(event), id=event.position)
