@@ -21,6 +21,7 @@ def sealed_options(url: str, home: Path, **overrides: Any) -> ClaudeAgentOptions
         "ANTHROPIC_API_KEY": "scripted",
         "CLAUDE_CONFIG_DIR": str(home),
         "HOME": str(home),
+        "CLAUDE_CODE_TMPDIR": str(home),
         "CLAUDE_CODE_DISABLE_NONESSENTIAL_TRAFFIC": "1",
         "CLAUDE_CODE_MAX_RETRIES": "0",
     }
