@@ -12,7 +12,7 @@ FORMAT = 1
 
 SCHEMA = """
 CREATE TABLE midturn_store (format INTEGER NOT NULL, secret TEXT NOT NULL);
-CREATE TABLE midturn_desks (desk TEXT PRIMARY KEY, seq BIGINT NOT NULL) {clustered};
+CREATE TABLE midturn_desks (desk TEXT PRIMARY KEY, seq BIGINT NOT NULL, name TEXT) {clustered};
 CREATE TABLE midturn_work (
     desk TEXT PRIMARY KEY, has_work BOOLEAN NOT NULL, owner TEXT, due_at DOUBLE PRECISION
 );
@@ -28,13 +28,19 @@ CREATE TABLE midturn_snapshots (desk TEXT PRIMARY KEY, state TEXT NOT NULL);
 CREATE TABLE midturn_blobs (
     desk TEXT, sha256 TEXT, seq BIGINT NOT NULL, data {bytes} NOT NULL, PRIMARY KEY (desk, sha256)
 );
-CREATE TABLE midturn_leases (runner TEXT PRIMARY KEY, expires_at DOUBLE PRECISION NOT NULL);
+CREATE TABLE midturn_leases (
+    runner TEXT PRIMARY KEY, expires_at DOUBLE PRECISION NOT NULL
+);
+CREATE TABLE midturn_origins (desk TEXT PRIMARY KEY, state TEXT NOT NULL);
+CREATE TABLE midturn_folders (
+    desk TEXT, config TEXT, temporary TEXT, PRIMARY KEY (desk, config, temporary)
+);
 CREATE TABLE midturn_cursors (name TEXT, desk TEXT, done BIGINT NOT NULL, PRIMARY KEY (name, desk));
 CREATE TABLE midturn_transcripts (
     id {serial} PRIMARY KEY, project TEXT NOT NULL, session TEXT NOT NULL, subpath TEXT NOT NULL,
     mtime BIGINT NOT NULL, entries TEXT NOT NULL
 );
-CREATE INDEX midturn_transcripts_by_key ON midturn_transcripts (project, session, subpath);
+CREATE INDEX midturn_transcripts_by_key ON midturn_transcripts (project, session, subpath, id);
 """
 
 # Each takes its rows as `VALUES …` or `SELECT …`.

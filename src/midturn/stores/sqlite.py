@@ -35,7 +35,8 @@ _HEAD = "coalesce((SELECT seq FROM midturn_desks WHERE desk = {}), 0)"
 _GAPLESS = f"""
 CREATE TRIGGER midturn_gapless BEFORE INSERT ON midturn_events BEGIN
     SELECT raise(ABORT, 'the log has moved on') WHERE new.seq - 1 != {_HEAD.format("new.desk")};
-    INSERT INTO midturn_desks VALUES (new.desk, new.seq) ON CONFLICT DO UPDATE SET seq = new.seq;
+    INSERT INTO midturn_desks (desk, seq) VALUES (new.desk, new.seq)
+    ON CONFLICT DO UPDATE SET seq = new.seq;
 END"""
 _MOVED_ON = f"SELECT key FROM json_each(?) WHERE value != {_HEAD.format('key')}"
 _ADD_EVENTS = "INSERT INTO midturn_events (desk, seq, trigger_id, hash, body) {}"
