@@ -17,7 +17,7 @@ from midturn.server.guard import Guard
 from midturn.server.routes import controls, events, identity, messages, reading
 
 MAX_BODY = 72 * 1024 * 1024
-"""The largest message of the default limits, as JSON."""
+"""It holds 54 MiB of files as base64."""
 
 ROUTERS = [
     messages.router,  # first, as routes are tried in order and sends are the most frequent

@@ -47,7 +47,7 @@ class Uploads:
 
 @dataclass(slots=True)
 class Upload:
-    """One request's share of `Uploads`. The guard releases it when the request ends."""
+    """One request's share of `Uploads`. It ends with the request, or when a stream answers it."""
 
     uploads: Uploads
     held: int = 0
@@ -84,6 +84,11 @@ class Structure:
         self._in_string ^= quotes % 2 == 1
 
 
+def upload_of(request: Request) -> Upload:
+    upload: Upload = request.scope["midturn.upload"]
+    return upload
+
+
 async def read(
     request: Request, model: type[M], *, large: bool = False, max_structure: int = MAX_STRUCTURE
 ) -> M:
@@ -94,7 +99,7 @@ async def read(
         large: It may hold files, up to the gateway's `max_body`.
         max_structure: How many of its bytes may lie outside strings.
     """
-    upload: Upload = request.scope["midturn.upload"]
+    upload = upload_of(request)
     limit = upload.uploads.max_body
     limit = limit if large else min(limit, MAX_BODY_WITHOUT_FILES)
     if (length := request.headers.get("content-length", "")).isdecimal():

@@ -1,7 +1,6 @@
 """Who is calling, and what they may do on each desk."""
 
 import hmac
-import unicodedata
 from collections.abc import Awaitable, Callable, Collection, Iterable, Mapping
 from dataclasses import dataclass
 from fnmatch import fnmatchcase
@@ -10,6 +9,7 @@ from typing import Annotated, Literal, get_args
 from fastapi import Request
 from pydantic import TypeAdapter
 
+from midturn.base.names import desk_key
 from midturn.base.validation import LABEL, Keyword, parse
 
 Right = Literal["read", "send", "stop", "approve", "control"]
@@ -64,7 +64,7 @@ class Caller:
         """
         if desk == "*":
             return right in self.desks.get("*", ())
-        return self._grants(right, desk, str) and self._grants(right, desk, _any_case)
+        return self._grants(right, desk, str) and self._grants(right, desk, desk_key)
 
     def may_anywhere(self, right: Right) -> bool:
         """Whether they have `right` on some desk."""
@@ -76,10 +76,6 @@ class Caller:
             entry for entry in self.desks if _is_glob(entry) and fnmatchcase(desk, spell(entry))
         )
         return bool(entries) and all(right in self.desks[entry] for entry in entries)
-
-
-def _any_case(name: str) -> str:
-    return unicodedata.normalize("NFC", name).lower()
 
 
 def _is_glob(entry: str) -> bool:

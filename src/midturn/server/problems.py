@@ -25,6 +25,7 @@ STATUS = {
     "key_conflict": 409,
     "not_waiting": 409,
     "turn_ended": 409,
+    "desk_busy": 409,
     "too_large": 413,
     "invalid_input": 422,
     "inbox_full": 429,

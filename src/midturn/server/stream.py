@@ -16,6 +16,7 @@ from starlette.types import Receive, Scope, Send
 
 from midturn.base.tasks import race
 from midturn.server.access import access_of
+from midturn.server.bodies import upload_of
 
 PING_SECONDS = 15
 """Proxies close a connection that stays silent."""
@@ -54,6 +55,7 @@ class EventStream(Response):
         headers: Mapping[str, str] | None = None,
         status_code: int = 200,
     ) -> None:
+        upload_of(request).release()
         self._access, self._sources = access_of(request), sources
         self.status_code, self.background = status_code, None
         unbuffered = {"Cache-Control": "no-cache, no-transform", "X-Accel-Buffering": "no"}

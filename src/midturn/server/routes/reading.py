@@ -1,6 +1,5 @@
 """Reading a desk: how it stands, its past and its files."""
 
-import mimetypes
 from typing import Annotated
 from urllib.parse import quote
 
@@ -8,11 +7,11 @@ from fastapi import APIRouter, Path, Query, Request, Response
 from pydantic import BaseModel
 
 from midturn.base.errors import NotFoundError
-from midturn.base.validation import visible
 from midturn.bus.bus import logs_of
 from midturn.server.access import bus_of, caller_of, inbox_for
 from midturn.server.problems import DOCUMENTED
 from midturn.server.routes.events import LoggedEvent, Place, as_json
+from midturn.values.attachment import UNKNOWN, Attachment
 from midturn.values.views import Overview
 
 router = APIRouter(responses=DOCUMENTED)
@@ -90,9 +89,8 @@ async def attachment(
     inbox = inbox_for(request, desk, "read")
     if (data := await logs_of(inbox.bus).store.blob(inbox.name, sha256)) is None:
         raise NotFoundError("attachment", sha256)
-    media_type, packing = mimetypes.guess_type(f"file.{name.rpartition('.')[2]}")
-    shown = bool(media_type and not packing and media_type.startswith(_SHOWN))
-    filename = quote(visible(name or sha256), safe="")
+    file = Attachment(name=name, data=data)
+    shown, filename = file.media_type.startswith(_SHOWN), quote(file.name or sha256, safe="")
     disposition = f"{'inline' if shown else 'attachment'}; filename*=UTF-8''{filename}"
     headers = _INERT | {"Content-Disposition": disposition}
-    return Response(data, 200, headers, media_type if shown else "application/octet-stream")
+    return Response(data, 200, headers, file.media_type if shown else UNKNOWN)
