@@ -3,11 +3,15 @@
 import asyncio
 import hashlib
 import sys
+import tracemalloc
 from contextlib import aclosing
+from datetime import UTC, datetime
 
+import pytest
 from claude_agent_sdk.testing import run_session_store_conformance
 
-from midturn import EventBus, SteeringInbox
+from midturn import EventBus, InvalidInputError, SteeringInbox
+from midturn.audit import prune
 from midturn.bus.bus import logs_of
 from midturn.claude import BusSessionStore
 from tests.support.floor import event
@@ -48,13 +52,82 @@ async def test_processes_share_one_gapless_chain_and_a_subscriber_to_all_misses_
     assert [e.prev_hash for e in shared] == ["", *hashes[:-1]]
 
 
-async def test_waiting_subscribers_share_one_read(inbox):
+async def test_waiting_subscribers_share_one_read_but_not_its_events(inbox):
     await inbox.send("one")
     followers = [inbox.bus.subscribe("equities") for _ in range(100)]
     await asyncio.gather(*map(anext, followers))
     waiting = asyncio.gather(*map(anext, followers))
-    await inbox.send("two")
-    assert len({id(event) for event in await waiting}) == 1
+    await inbox.send("two", metadata={"tags": ["a"]})
+    vandal, *others = await waiting
+    vandal.payload["metadata"]["tags"].clear()
+    assert all(event.payload["metadata"] == {"tags": ["a"]} for event in others)
+    assert (await inbox.pending())[-1].metadata == {"tags": ["a"]}
+    assert len({id(event.body) for event in others}) == 1
+
+
+async def test_stalled_subscribers_hold_a_page_each_however_big_the_events(inbox):
+    for _ in range(40):
+        await inbox.retract((await inbox.send("x" * 30_000, mode="follow_up")).trigger_id)
+    stalled = [read("equities") for read in (inbox.bus.subscribe, inbox.bus.watch) * 5]
+    tracemalloc.start()
+    try:
+        for events in stalled:
+            await anext(events)
+        assert tracemalloc.get_traced_memory()[0] < len(stalled) * 500_000
+    finally:
+        tracemalloc.stop()
+    for events in stalled[:2]:
+        assert [e.seq for e in await first(79, events)] == list(range(2, 81))
+
+
+async def test_history_is_read_backwards_in_pages(inbox):
+    for n in range(25):
+        await inbox.send("x" * 30_000 * (n > 10) or "short", mode="follow_up")
+    seen, pages = [], 0
+    while page := await inbox.bus.page("equities", seen[-1].seq if seen else None, limit=12):
+        assert len(page) <= 12
+        seen, pages = seen + page, pages + 1
+    assert seen == (await inbox.bus.history("equities"))[::-1]
+    assert pages == 3
+    assert await inbox.bus.page("unknown") == []
+    for wrong in ({"limit": 0}, {"limit": 1001}, {"before": -1}, {"before": 2**63}):
+        with pytest.raises(InvalidInputError, match=next(iter(wrong))):
+            await inbox.bus.page("equities", **wrong)
+
+
+@pytest.mark.parametrize("desk_name", ["equities", None])
+async def test_prune_spares_what_a_new_named_subscriber_has_not_had(inbox, desk_name):
+    for _ in range(5):
+        await inbox.retract((await inbox.send("x")).trigger_id)
+    await first(1, inbox.bus.subscribe(desk_name, name="archive"))
+    assert await prune(inbox.bus, "equities", datetime.now(UTC)) == 0
+
+
+@pytest.mark.parametrize("job", ["follow the store", "renew a lease"])
+async def test_unexpected_error_in_a_task_reaches_the_waiters_and_the_exit(path, monkeypatch, job):
+    async def broken(*_):
+        raise ZeroDivisionError
+
+    monkeypatch.setattr("midturn.bus.leases.RENEW_SECONDS", 0.01)
+    bus = await EventBus(path).__aenter__()
+    inbox = SteeringInbox(bus, "equities")
+    receipt = await inbox.send("hello")
+    waiters = [
+        inbox.wait(receipt.trigger_id),
+        anext(bus.subscribe(after=1)),
+        anext(bus.watch("equities", after=1)),
+    ]
+    monkeypatch.setattr(logs_of(bus).store, "changes" if "follow" in job else "write", broken)
+    with logs_of(bus).leases.holding("runner"):
+        outcomes = await asyncio.gather(*waiters, return_exceptions=True)
+    assert [type(outcome) for outcome in outcomes] == [ZeroDivisionError] * 3
+    with pytest.raises(ZeroDivisionError):
+        await bus.__aexit__(None, None, None)
+
+
+def test_bus_shows_users_only_the_ways_to_read():
+    public = {name for name in dir(EventBus()) if not name.startswith("_")}
+    assert public == {"desks", "history", "page", "replay", "subscribe", "watch"}
 
 
 async def test_stalled_subscriber_slows_nobody_and_loses_nothing(inbox):

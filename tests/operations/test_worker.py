@@ -8,8 +8,6 @@ import pytest
 from midturn import EventBus, SteeringInbox
 from midturn.bus.bus import logs_of
 from midturn.claude import Worker
-from midturn.claude.worker import WORKER
-from midturn.stores.leases import LeaseTable
 from midturn.testing import ScriptedModel
 from tests.support.floor import event, final, running
 
@@ -97,7 +95,7 @@ async def test_workers_share_desks(bus, location):
         running(Worker(bus, lambda _: one.options()).run()),
         running(Worker(other, lambda _: two.options()).run()),
     ):
-        while await LeaseTable(logs_of(bus).store).census(WORKER) != (0, 2):
+        while await logs_of(bus).leases.workers() != 2:
             await asyncio.sleep(0.01)
         asking = asyncio.gather(*(ask(bus, f"d{n}") for n in range(6)))
         await asyncio.gather(one.request(1), two.request(1))

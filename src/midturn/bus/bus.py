@@ -3,15 +3,21 @@
 import os
 from collections.abc import AsyncGenerator
 from functools import partial
-from typing import Self
+from typing import Annotated, Self
+
+from pydantic import Field, TypeAdapter
 
 from midturn.base.tasks import patiently, uninterrupted
 from midturn.base.validation import LABEL, desk_name, parse
-from midturn.bus.changes import PAGE
+from midturn.bus.blocks import Place
+from midturn.bus.changes import PAGE, Reader
 from midturn.bus.logs import Logs, opened
 from midturn.stores.cursors import CursorTable
 from midturn.stores.locate import store_for
-from midturn.values.events import AnyEvent
+from midturn.values.events import AnyEvent, Delta
+
+_SEQ = TypeAdapter[int | None](Annotated[int, Field(ge=0, lt=2**63)] | None)
+_LIMIT = TypeAdapter[int](Annotated[int, Field(ge=1, le=1000)])
 
 
 class EventBus:
@@ -47,46 +53,83 @@ class EventBus:
         return await logs_of(self).store.desks()
 
     async def history(self, desk: str, after: int = 0) -> list[AnyEvent]:
-        """A desk's events so far. For a long log, `replay` keeps memory flat."""
+        """A desk's events after the seq `after`. For a long log, `replay` keeps memory flat."""
         return [event async for event in self.replay(desk, after)]
+
+    async def page(self, desk: str, before: int | None = None, limit: int = 100) -> list[AnyEvent]:
+        """A desk's latest events, newest first. For older ones, pass the last `seq` as `before`.
+
+        Args:
+            desk: The desk's name.
+            before: Only events with a lower `seq` are given.
+            limit: The most events to give, up to 1,000. A page also ends once it has 256 kB, so
+                only an empty one means that no older events are left.
+        """
+        before, limit = parse(_SEQ, before, "before"), parse(_LIMIT, limit, "limit")
+        return await logs_of(self).store.events_before(desk_name(desk), before, limit)
 
     async def replay(
         self, desk: str | None = None, after: int = 0
     ) -> AsyncGenerator[AnyEvent, None]:
-        """Yield the events so far, as `subscribe` does, and then end."""
+        """Yield the events so far, as `subscribe` does with the same arguments, and then end."""
         desk = None if desk is None else desk_name(desk)
-        while page := await logs_of(self).store.events(desk, after, PAGE):
+        while page := await logs_of(self).store.page(desk, after, PAGE):
             for event in page:
+                after = event.position if desk is None else event.seq
                 yield event
-            after = page[-1].position if desk is None else page[-1].seq
 
     async def subscribe(
         self, desk: str | None = None, after: int = 0, *, name: str | None = None
     ) -> AsyncGenerator[AnyEvent, None]:
-        """Yield every event after `after`, in order, for ever. It waits out a store that is down.
+        """Yield every event, in order, for ever. It waits out a store that is down.
 
-        `after` is a `seq` for one desk, and a `position` for all desks. A subscriber reads the log
-        at its own pace, so it can neither lose an event nor slow a desk.
+        A subscriber reads the log at its own pace, a page of about 256 kB at a time, so it can
+        neither lose an event nor slow a desk.
 
-        With a `name` the store remembers its place, and `after` counts only the first time. An
-        event is done once the next is asked for; a restart may repeat up to 200 that were.
+        Args:
+            desk: The desk's name, or None for all desks.
+            after: Where to start: a `seq` for one desk, and a `position` for all desks.
+            name: The store remembers this subscriber's place under it, and `after` counts only the
+                first time. An event is done once the next is asked for; a restart may repeat up
+                to 200 that were. `prune` spares the events that are not done.
         """
         desk = None if desk is None else desk_name(desk)
-        store, head = logs_of(self).store, logs_of(self).changes.head(desk)
+        reader, cursors = Reader(logs_of(self).changes, desk), CursorTable(logs_of(self).store)
         if name is not None:
             name = parse(LABEL, name, "name")
-            done = await patiently(partial(CursorTable(store).cursor, name, desk or ""))
-            after = after if done is None else done
-        page = await patiently(partial(store.events, desk, after, PAGE))
+            after = await patiently(partial(cursors.open, name, desk, after))
         while True:
-            for event in page:
-                yield event
+            while not reader.is_behind(after):
+                await reader.head.woken()
+            for event in (page := await reader.page(after)):
                 after = event.position if desk is None else event.seq
+                yield event
             if name and page:
-                await patiently(partial(CursorTable(store).move_cursor, name, desk or "", after))
-            while len(page) < PAGE and head.value <= after:
-                await head.woken()
-            page = await patiently(partial(head.page, after))
+                await patiently(partial(cursors.move, name, desk, after))
+
+    async def watch(self, desk: str, after: int = 0) -> AsyncGenerator[AnyEvent | Delta, None]:
+        """Yield a desk's events as `subscribe` does, and between them the text as it is written.
+
+        The deltas of a block start at offset 0 and follow on with no gap or repeat, also for a
+        watcher that joins in the middle. One that falls behind gets fewer and longer deltas. They
+        may stop short, or not come at all: the block's `said` event has the whole text, and no
+        delta of that block follows it.
+
+        Args:
+            desk: The desk's name.
+            after: The `seq` after which to start.
+        """
+        reader, place = Reader(logs_of(self).changes, desk := desk_name(desk)), Place(after)
+        with logs_of(self).receiver.watching(desk):
+            while True:
+                if reader.is_behind(place.seq):
+                    for event in await reader.page(place.seq):
+                        place.pass_event(event)
+                        yield event
+                elif delta := place.next_delta(reader.head.block):
+                    yield delta
+                else:
+                    await reader.head.woken(by_text=True)
 
 
 def logs_of(bus: EventBus) -> Logs:

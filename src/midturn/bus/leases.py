@@ -12,6 +12,8 @@ from midturn.stores.leases import LeaseTable
 
 LEASE_SECONDS = 6.0
 RENEW_SECONDS = 1.5
+WORKER = "worker "
+"""Starts the name of a worker's own lease."""
 
 
 class Leases:
@@ -40,6 +42,13 @@ class Leases:
 
     async def alive(self, runner: str) -> bool:
         return await self._table.alive(runner)
+
+    async def workers(self) -> int:
+        """How many workers serve this store."""
+        return (await self._table.census(WORKER))[1]
+
+    async def workers_alive(self) -> bool:
+        return await self.workers() > 0
 
     async def end(self, runner: str) -> None:
         self._renewed.pop(runner, None)

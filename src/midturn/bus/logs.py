@@ -10,6 +10,7 @@ from midturn.bus.changes import Changes
 from midturn.bus.committer import Committer
 from midturn.bus.journal import Journal
 from midturn.bus.leases import Leases
+from midturn.bus.live import Publisher, Receiver
 from midturn.rules.frame import MARKER_LENGTH
 from midturn.stores.base import Store
 from midturn.values import settings
@@ -25,6 +26,8 @@ class Logs:
         self.scope = self.changes.scope
         """Owns this process's standing tasks. If one fails, every wait on a log raises."""
         self.leases = Leases(store, self.scope)
+        self.receiver = Receiver(store.bell, self.changes)
+        self._publisher = Publisher(store.bell, self.changes)
         self.runners: set[Callable[[], Awaitable[None]]] = set()
         """How to release each desk that this process owns."""
         self._journals: WeakValueDictionary[str, Journal] = WeakValueDictionary()
@@ -47,6 +50,7 @@ class Logs:
 
     def publish(self, delta: Delta) -> None:
         """Pass live text to those who watch its desk. It never waits and never fails."""
+        self._publisher.publish(self.journal(delta.desk).head, delta)
 
 
 @asynccontextmanager

@@ -15,6 +15,7 @@ from claude_agent_sdk import ClaudeAgentOptions
 from midturn.base.errors import InvalidInputError, StoreUnavailableError
 from midturn.base.tasks import log, patiently, stop, uninterrupted
 from midturn.bus.bus import EventBus, logs_of
+from midturn.bus.leases import WORKER
 from midturn.claude.desk import Desk
 from midturn.inbox.inbox import SteeringInbox
 from midturn.stores.leases import LeaseTable
@@ -27,8 +28,6 @@ SCAN_SECONDS = 1.0
 SLICE_SECONDS = 5.0
 """While others wait for a place, a busy desk gives up its own after this long, between turns."""
 MAX_BACKOFF = 60.0
-WORKER = "worker "
-"""Starts the name of a worker's own lease, by which workers count each other."""
 
 
 @dataclass

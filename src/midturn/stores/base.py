@@ -3,8 +3,9 @@
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any, ClassVar, NamedTuple, Protocol
+from typing import Any, ClassVar, NamedTuple
 
+from midturn.stores.bell import Bell
 from midturn.stores.pages import PAGE_BYTES, Page
 from midturn.values.events import AnyEvent, Event
 
@@ -92,15 +93,6 @@ class Rows(NamedTuple):
         )
 
 
-class Bell(Protocol):
-    """Wakes the other processes that use a store. The store rings it after each append."""
-
-    def ring(self) -> None: ...
-
-    async def listen(self, ring: Callable[[], None]) -> None:
-        """Until cancelled, call `ring` soon after another process rings. It may miss some."""
-
-
 class Store(ABC):
     """Any method may raise `StoreUnavailableError`."""
 
@@ -130,9 +122,6 @@ class Store(ABC):
     @abstractmethod
     async def scrub(self) -> None:
         """Leave no copy of deleted rows in the store's files, as far as the database allows."""
-
-    async def listen(self, ring: Callable[[], None]) -> None:
-        await self.bell.listen(ring)
 
     async def secret(self) -> str:
         return str((await self.read("SELECT secret FROM midturn_store"))[0][0])

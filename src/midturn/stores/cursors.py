@@ -1,4 +1,4 @@
-"""How far each named subscriber has got."""
+"""How far each named subscriber has got: a seq for one desk, and a position for all desks."""
 
 from midturn.stores.base import Store
 
@@ -7,18 +7,25 @@ class CursorTable:
     def __init__(self, store: Store) -> None:
         self._store = store
 
-    async def cursor(self, name: str, desk: str) -> int | None:
+    async def open(self, name: str, desk: str | None, start: int) -> int:
+        """A subscriber's place. That of a new one is stored as `start`."""
+        key = name, str.lower(desk or "")
+        await self._store.write(
+            "INSERT INTO midturn_cursors VALUES ($1, $2, $3) ON CONFLICT DO NOTHING", *key, start
+        )
         sql = "SELECT done FROM midturn_cursors WHERE name = $1 AND desk = $2"
-        rows = await self._store.read(sql, name, desk)
-        return int(rows[0][0]) if rows else None
+        rows = await self._store.read(sql, *key)
+        return int(rows[0][0]) if rows else start
 
-    async def slowest_cursor(self, desk: str) -> int | None:
-        rows = await self._store.read("SELECT min(done) FROM midturn_cursors WHERE desk = $1", desk)
-        return None if rows[0][0] is None else int(rows[0][0])
-
-    async def move_cursor(self, name: str, desk: str, done: int) -> None:
+    async def move(self, name: str, desk: str | None, done: int) -> None:
         await self._store.write(
             "INSERT INTO midturn_cursors VALUES ($1, $2, $3) "
             "ON CONFLICT (name, desk) DO UPDATE SET done = excluded.done",
-            *(name, desk, done),
+            *(name, str.lower(desk or ""), done),
         )
+
+    async def slowest_cursor(self, desk: str) -> int | None:
+        """The place of the subscriber that is furthest behind. "" stands for all desks."""
+        sql = "SELECT min(done) FROM midturn_cursors WHERE desk = $1"
+        ((done,),) = await self._store.read(sql, str.lower(desk))
+        return None if done is None else int(done)
