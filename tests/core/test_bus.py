@@ -80,6 +80,25 @@ async def test_stalled_subscribers_hold_a_page_each_however_big_the_events(inbox
         assert [e.seq for e in await first(79, events)] == list(range(2, 81))
 
 
+@pytest.mark.parametrize("desk_name", ["equities", None])
+async def test_subscriber_gets_the_events_that_replace_those_a_failover_lost(
+    inbox, location, desk_name
+):
+    events = inbox.bus.subscribe(desk_name)
+    await inbox.send("kept")
+    await anext(events)
+    waiting = asyncio.create_task(anext(events))
+    await asyncio.sleep(0.05)
+    await inbox.send("lost")
+    await waiting
+    await asyncio.sleep(0.3)
+    await logs_of(inbox.bus).store.write("DELETE FROM midturn_events WHERE seq = 2")
+    await logs_of(inbox.bus).store.write("UPDATE midturn_desks SET seq = 1")
+    async with EventBus(location) as other:
+        await SteeringInbox(other, "equities").send("stop")
+    assert [(e.seq, e.payload["text"]) for e in await first(1, events)] == [(2, "stop")]
+
+
 async def test_history_is_read_backwards_in_pages(inbox):
     for n in range(25):
         await inbox.send("x" * 30_000 * (n > 10) or "short", mode="follow_up")
@@ -103,7 +122,9 @@ async def test_prune_spares_what_a_new_named_subscriber_has_not_had(inbox, desk_
     assert await prune(inbox.bus, "equities", datetime.now(UTC)) == 0
 
 
-@pytest.mark.parametrize("job", ["follow the store", "renew a lease"])
+@pytest.mark.parametrize(
+    "job", ["midturn.stores.tail.Tail.advance", "midturn.stores.leases.LeaseTable.renew"]
+)
 async def test_unexpected_error_in_a_task_reaches_the_waiters_and_the_exit(path, monkeypatch, job):
     async def broken(*_):
         raise ZeroDivisionError
@@ -117,7 +138,7 @@ async def test_unexpected_error_in_a_task_reaches_the_waiters_and_the_exit(path,
         anext(bus.subscribe(after=1)),
         anext(bus.watch("equities", after=1)),
     ]
-    monkeypatch.setattr(logs_of(bus).store, "changes" if "follow" in job else "write", broken)
+    monkeypatch.setattr(job, broken)
     with logs_of(bus).leases.holding("runner"):
         outcomes = await asyncio.gather(*waiters, return_exceptions=True)
     assert [type(outcome) for outcome in outcomes] == [ZeroDivisionError] * 3

@@ -7,11 +7,13 @@ from typing import Annotated, Self
 
 from pydantic import Field, TypeAdapter
 
+from midturn.base.names import desk_name
 from midturn.base.tasks import patiently, uninterrupted
-from midturn.base.validation import LABEL, desk_name, parse
+from midturn.base.validation import LABEL, parse
 from midturn.bus.blocks import Place
-from midturn.bus.changes import PAGE, Reader
+from midturn.bus.changes import PAGE
 from midturn.bus.logs import Logs, opened
+from midturn.bus.reader import Reader
 from midturn.stores.cursors import CursorTable
 from midturn.stores.locate import store_for
 from midturn.values.events import AnyEvent, Delta
@@ -84,7 +86,8 @@ class EventBus:
         """Yield every event, in order, for ever. It waits out a store that is down.
 
         A subscriber reads the log at its own pace, a page of about 256 kB at a time, so it can
-        neither lose an event nor slow a desk.
+        neither lose an event nor slow a desk. If a failover loses events that it has had, it gets
+        those that take their place, with the same numbers.
 
         Args:
             desk: The desk's name, or None for all desks.
@@ -94,18 +97,18 @@ class EventBus:
                 to 200 that were. `prune` spares the events that are not done.
         """
         desk = None if desk is None else desk_name(desk)
-        reader, cursors = Reader(logs_of(self).changes, desk), CursorTable(logs_of(self).store)
+        cursors = CursorTable(logs_of(self).store)
         if name is not None:
             name = parse(LABEL, name, "name")
             after = await patiently(partial(cursors.open, name, desk, after))
+        reader = Reader(logs_of(self).changes, desk, after)
         while True:
-            while not reader.is_behind(after):
+            while not reader.is_behind:
                 await reader.head.woken()
-            for event in (page := await reader.page(after)):
-                after = event.position if desk is None else event.seq
+            for event in await reader.read():
                 yield event
-            if name and page:
-                await patiently(partial(cursors.move, name, desk, after))
+            if name and reader.after != after:
+                await patiently(partial(cursors.move, name, desk, after := reader.after))
 
     async def watch(self, desk: str, after: int = 0) -> AsyncGenerator[AnyEvent | Delta, None]:
         """Yield a desk's events as `subscribe` does, and between them the text as it is written.
@@ -119,11 +122,12 @@ class EventBus:
             desk: The desk's name.
             after: The `seq` after which to start.
         """
-        reader, place = Reader(logs_of(self).changes, desk := desk_name(desk)), Place(after)
+        desk = desk_name(desk)
+        reader, place = Reader(logs_of(self).changes, desk, after), Place(after)
         with logs_of(self).receiver.watching(desk):
             while True:
-                if reader.is_behind(place.seq):
-                    for event in await reader.page(place.seq):
+                if reader.is_behind:
+                    for event in await reader.read():
                         place.pass_event(event)
                         yield event
                 elif delta := place.next_delta(reader.head.block):

@@ -3,15 +3,16 @@
 import asyncio
 from collections.abc import Callable
 from contextlib import suppress
-from functools import partial
 from weakref import WeakValueDictionary
 
 from midturn.base.errors import StoreUnavailableError
-from midturn.base.tasks import Scope, patiently, resolve
+from midturn.base.names import desk_key
+from midturn.base.tasks import Scope, resolve
 from midturn.bus.blocks import Block
 from midturn.bus.listener import Listener
 from midturn.stores.base import Store
 from midturn.stores.pages import Page
+from midturn.stores.tail import Tail
 
 PAGE = 200
 POLL_SECONDS = 0.25
@@ -23,16 +24,22 @@ class Head:
     def __init__(self, store: Store, follow: Callable[[], None]) -> None:
         self._store, self._follow = store, follow
         self.value = 0
+        self.doubts = 0
+        """How often the log may have been rewritten. Each time, readers check what they have."""
         self.block: Block | None = None
         """The text that was last written live, beyond the end of the log."""
         self._waiters: set[asyncio.Future[None]] = set()
         self._watchers: set[asyncio.Future[None]] = set()
-        self._reads: dict[tuple[str | None, int, int], asyncio.Task[Page]] = {}
+        self._reads: dict[tuple[str | None, int, int, int], asyncio.Task[Page]] = {}
 
     def reach(self, value: int) -> None:
         if value > self.value:
             self.value = value
             self.wake()
+
+    def doubt(self) -> None:
+        self.value, self.doubts = 0, self.doubts + 1
+        self.wake()
 
     def wake(self) -> None:
         for waiter in self._waiters:
@@ -54,7 +61,7 @@ class Head:
 
     async def page(self, desk: str | None, after: int) -> Page:
         """The next events, read since the head last moved. Those at one place share one read."""
-        if (key := (desk, after, self.value)) not in self._reads:
+        if (key := (desk, after, self.value, self.doubts)) not in self._reads:
             self._reads[key] = asyncio.create_task(self._store.page(desk, after, PAGE))
             self._reads[key].add_done_callback(lambda _: self._reads.pop(key))
         return await asyncio.shield(self._reads[key])
@@ -63,8 +70,8 @@ class Head:
 class Changes:
     """Moves the heads that are in use when other processes append. It starts on first need."""
 
-    def __init__(self, store: Store, position: int) -> None:
-        self._store, self._position = store, position
+    def __init__(self, store: Store, tail: Tail) -> None:
+        self._store, self._tail = store, tail
         self._heads: WeakValueDictionary[str | None, Head] = WeakValueDictionary()
         self._follower: asyncio.Task[None] | None = None
         self._rung = asyncio.Event()
@@ -76,7 +83,7 @@ class Changes:
 
     def head(self, desk: str | None) -> Head:
         """A desk's head counts in seqs. That of all desks, None, counts in positions."""
-        key = desk and str.lower(desk)
+        key = desk and desk_key(desk)
         return self._heads.get(key) or self._heads.setdefault(key, Head(self._store, self.start))
 
     def appended(self) -> None:
@@ -103,15 +110,15 @@ class Changes:
             timer.cancel()
 
     async def _move_heads(self) -> None:
-        start = self._position
-        for desk, seq, position in await self._store.changes(start):
-            self._position = max(self._position, position)
+        growth = await self._tail.advance()
+        if growth.rewritten:
+            for doubted in self._heads.values():
+                doubted.doubt()
+        for desk, seq in [*growth.heads.items(), (None, self._tail.position)]:
             if head := self._heads.get(desk):
                 head.reach(seq)
-        if self._position >= start + 5000:
-            self._rung.set()  # the answer may have been cut short
-        if head := self._heads.get(None):
-            head.reach(self._position)
+        if growth.more:
+            self._rung.set()
 
     async def close(self) -> None:
         self.closed = True
@@ -121,23 +128,3 @@ class Changes:
     def _wake_all(self) -> None:
         for head in self._heads.values():
             head.wake()
-
-
-class Reader:
-    """One subscriber's reads of a desk's log or, with no desk, of all logs."""
-
-    def __init__(self, changes: Changes, desk: str | None) -> None:
-        self.head, self._desk = changes.head(desk), desk
-        self._read_at: int | None = None
-        """Where the head was before the last read, if that reached the end of the log."""
-
-    def is_behind(self, after: int) -> bool:
-        moved = self.head.value != self._read_at
-        return self._read_at is None or (moved and self.head.value > after)
-
-    async def page(self, after: int) -> Page:
-        """The next events. It waits out a store that is down."""
-        head_was = self.head.value
-        page = await patiently(partial(self.head.page, self._desk, after))
-        self._read_at = None if page.full else head_was
-        return page

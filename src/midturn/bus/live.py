@@ -16,6 +16,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import replace
 
+from midturn.base.names import desk_key
 from midturn.bus.blocks import MAX_CHARS, Block
 from midturn.bus.changes import Changes, Head
 from midturn.stores.bell import Bell
@@ -42,7 +43,7 @@ class Publisher:
         head.block.add(delta)
         head.wake_watchers()
         if delta.offset < MAX_CHARS:
-            for address in self._wanted.get(str.lower(delta.desk), ()):
+            for address in self._wanted.get(desk_key(delta.desk), ()):
                 self._send(address, delta)
 
     def _start(self) -> None:
@@ -105,7 +106,7 @@ class Receiver:
         """Meanwhile the desk's head, which the caller holds, gets the text."""
         self._changes.start()
         self._start()
-        self._watchers[desk := str.lower(desk)] += 1
+        self._watchers[desk := desk_key(desk)] += 1
         if self._watchers[desk] == 1:
             self._ask(desk, 0)
         try:
@@ -127,7 +128,7 @@ class Receiver:
         match json.loads(packet):
             case ["hello"]:
                 self._ask_for_all()
-            case ["text", desk, *fields] if str.lower(desk) in self._watchers:
+            case ["text", desk, *fields] if desk_key(desk) in self._watchers:
                 self._receive(Delta(desk, *fields))
 
     def _receive(self, delta: Delta) -> None:
@@ -139,7 +140,7 @@ class Receiver:
         head.block.add(delta)
         head.wake_watchers()
         if head.block.length < delta.offset:
-            self._ask(str.lower(delta.desk), head.block.length)
+            self._ask(desk_key(delta.desk), head.block.length)
 
     def _ask(self, desk: str, offset: int) -> None:
         self._to_ask[desk] = offset

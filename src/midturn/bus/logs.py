@@ -6,6 +6,7 @@ from collections.abc import AsyncIterator, Awaitable, Callable
 from contextlib import AsyncExitStack, asynccontextmanager
 from weakref import WeakValueDictionary
 
+from midturn.base.names import desk_key
 from midturn.bus.changes import Changes
 from midturn.bus.committer import Committer
 from midturn.bus.journal import Journal
@@ -13,6 +14,7 @@ from midturn.bus.leases import Leases
 from midturn.bus.live import Publisher, Receiver
 from midturn.rules.frame import MARKER_LENGTH
 from midturn.stores.base import Store
+from midturn.stores.tail import Tail
 from midturn.values import settings
 from midturn.values.events import Delta
 
@@ -46,7 +48,8 @@ class Logs:
 
     def marker(self, desk: str) -> str:
         """The same in every process, and not to be guessed from the desk's name."""
-        return hmac.digest(self._secret.encode(), desk.encode(), "sha256").hex()[:MARKER_LENGTH]
+        key = desk_key(desk).encode()
+        return hmac.digest(self._secret.encode(), key, "sha256").hex()[:MARKER_LENGTH]
 
     def publish(self, delta: Delta) -> None:
         """Pass live text to those who watch its desk. It never waits and never fails."""
@@ -59,7 +62,8 @@ async def opened(store: Store, *, create: bool) -> AsyncIterator[Logs]:
     async with AsyncExitStack() as stack:
         stack.push_async_callback(store.close)
         await store.open(create=create)
-        changes = Changes(store, await store.position())
+        await (tail := Tail(store)).skip_to_end()
+        changes = Changes(store, tail)
         logs = Logs(store, await store.secret(), Committer(store, changes, defaults))
         stack.push_async_callback(changes.close)
         stack.push_async_callback(logs.committer.close)

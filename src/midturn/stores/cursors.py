@@ -1,5 +1,6 @@
 """How far each named subscriber has got: a seq for one desk, and a position for all desks."""
 
+from midturn.base.names import desk_key
 from midturn.stores.base import Store
 
 
@@ -9,7 +10,7 @@ class CursorTable:
 
     async def open(self, name: str, desk: str | None, start: int) -> int:
         """A subscriber's place. That of a new one is stored as `start`."""
-        key = name, str.lower(desk or "")
+        key = name, desk_key(desk or "")
         await self._store.write(
             "INSERT INTO midturn_cursors VALUES ($1, $2, $3) ON CONFLICT DO NOTHING", *key, start
         )
@@ -21,11 +22,11 @@ class CursorTable:
         await self._store.write(
             "INSERT INTO midturn_cursors VALUES ($1, $2, $3) "
             "ON CONFLICT (name, desk) DO UPDATE SET done = excluded.done",
-            *(name, str.lower(desk or ""), done),
+            *(name, desk_key(desk or ""), done),
         )
 
     async def slowest_cursor(self, desk: str) -> int | None:
         """The place of the subscriber that is furthest behind. "" stands for all desks."""
         sql = "SELECT min(done) FROM midturn_cursors WHERE desk = $1"
-        ((done,),) = await self._store.read(sql, str.lower(desk))
+        ((done,),) = await self._store.read(sql, desk_key(desk))
         return None if done is None else int(done)
