@@ -1,9 +1,4 @@
-"""Reading a request's JSON without letting it hold up a halt.
-
-A parser keeps the GIL, so a thread alone does not help. What costs time and memory is the number of
-values, and long strings are cheap. So the values are counted as the body arrives, and too many are
-refused before anything is parsed.
-"""
+"""Reading a request's JSON without letting it hold up a halt, or fill the memory."""
 
 import asyncio
 from codecs import BOM_UTF8
@@ -18,13 +13,15 @@ from starlette.requests import ClientDisconnect
 from midturn.base.errors import InvalidInputError
 from midturn.base.validation import explain
 from midturn.server.problems import RefusedError
+from midturn.server.weight import Weight
 
 M = TypeVar("M", bound=BaseModel)
 
 SMALL_BODY = 64 * 1024
 """Up to this, a body is parsed at once, and is never refused because of other uploads."""
-MAX_BODY_WITHOUT_FILES = 2 * 1024 * 1024
-MAX_STRUCTURE = 64 * 1024
+MAX_TEXT = 8 * 1024 * 1024
+"""All the strings of a body that are not files."""
+MAX_STRUCTURE = SMALL_BODY
 UPLOAD_SECONDS = 300
 
 DESCRIBED: list[type[BaseModel]] = []
@@ -65,25 +62,6 @@ class Upload:
         self.held = 0
 
 
-class Structure:
-    """Counts the bytes of a JSON text that are neither white space nor inside a string."""
-
-    def __init__(self) -> None:
-        self.size = 0
-        self._in_string = self._escaped = False
-
-    def feed(self, chunk: bytes) -> None:
-        if self._escaped:
-            chunk = b"\\" + chunk
-        if b"\\" in chunk:
-            chunk = chunk.replace(b"\\\\", b"").replace(b'\\"', b"")
-        self._escaped = chunk.endswith(b"\\")
-        pieces = chunk.split(b'"')
-        quotes, outside = len(pieces) - 1, b"".join(pieces[self._in_string :: 2])
-        self.size += quotes + len(outside.translate(None, b" \t\r\n"))
-        self._in_string ^= quotes % 2 == 1
-
-
 def upload_of(request: Request) -> Upload:
     upload: Upload = request.scope["midturn.upload"]
     return upload
@@ -101,19 +79,18 @@ async def read(
     """
     upload = upload_of(request)
     limit = upload.uploads.max_body
-    limit = limit if large else min(limit, MAX_BODY_WITHOUT_FILES)
+    limit = limit if large else min(limit, MAX_TEXT)
     if (length := request.headers.get("content-length", "")).isdecimal():
         _check_size(int(length), limit)
-    data, structure = bytearray(), Structure()
+    data, weight = bytearray(), Weight()
     try:
         async with asyncio.timeout(UPLOAD_SECONDS):
             async for chunk in request.stream():
                 _check_size(len(data) + len(chunk), limit)
                 upload.hold(len(data) + len(chunk))
-                structure.feed(chunk)
-                if structure.size > max_structure:
-                    raise RefusedError("too_large", "The body holds too many JSON values.")
                 data += chunk
+                if len(data) > SMALL_BODY:
+                    _weigh(weight, data, max_structure)
     except (TimeoutError, ClientDisconnect):
         raise RefusedError("timeout", f"The body did not arrive in {UPLOAD_SECONDS} s.") from None
     if data and not _is_json(request.headers.get("content-type", "")):
@@ -135,6 +112,16 @@ def takes(model: type[BaseModel]) -> dict[str, Any]:
 def _check_size(size: int, limit: int) -> None:
     if size > limit:
         raise RefusedError("too_large", f"The body is past {limit:,} bytes.")
+
+
+def _weigh(weight: Weight, data: bytearray, max_structure: int) -> None:
+    """In slices, so that a chunk of nothing but values is given up early."""
+    while weight.size < len(data):
+        weight.add(bytes(data[weight.size : weight.size + SMALL_BODY]))
+        if weight.structure > max_structure:
+            raise RefusedError("too_large", "The body holds too many JSON values.")
+        if weight.text > MAX_TEXT:
+            raise RefusedError("too_large", f"The body's text is past {MAX_TEXT:,} bytes.")
 
 
 def _is_json(content_type: str) -> bool:

@@ -1,9 +1,9 @@
 """Sending messages, and changing those that wait."""
 
-from typing import Any
+from typing import Annotated, Any
 
 from fastapi import APIRouter, Request
-from pydantic import BaseModel, ConfigDict, StrictInt
+from pydantic import BaseModel, ConfigDict, FailFast, StrictInt
 
 from midturn.base.errors import InvalidInputError, NotFoundError
 from midturn.bus import telemetry
@@ -39,7 +39,7 @@ class _Unchecked(BaseModel):
 
     model_config = ConfigDict(extra="allow")
 
-    attachments: tuple[Attachment, ...] = ()
+    attachments: Annotated[tuple[Attachment, ...], FailFast()] = ()
 
 
 class Edit(Body):
