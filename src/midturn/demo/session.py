@@ -1,4 +1,4 @@
-"""`midturn demo`: a trading desk with a paper broker, on the real Claude Code CLI."""
+"""Running the demo: as a story, at the keyboard, or in the console."""
 
 import asyncio
 import secrets
@@ -8,6 +8,7 @@ import threading
 import webbrowser
 from collections.abc import Coroutine
 from contextlib import AsyncExitStack
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -16,22 +17,25 @@ from claude_agent_sdk import ClaudeAgentOptions
 from midturn.base.errors import MidturnError
 from midturn.base.tasks import race
 from midturn.base.validation import visible
-from midturn.bus.bus import EventBus
+from midturn.bus.bus import EventBus, logs_of
 from midturn.claude import Desk
 from midturn.cli.timeline import Timeline
-from midturn.demo.broker import QUOTE, PaperBroker
-from midturn.demo.trader import scripted_trader
+from midturn.demo.broker import READ_ONLY, Fill, PaperBroker
+from midturn.demo.trader import Trader
 from midturn.inbox.inbox import SteeringInbox
-from midturn.testing import ScriptedModel
+from midturn.testing import Reply, Request, ScriptedModel
 from midturn.values.events import EventKind
 
 ZONE, OPENING = "Asia/Kolkata", "buy 500 INFY"
-QUIET = (EventKind.CONFIGURED, EventKind.CLAIMED, EventKind.RELEASED, EventKind.HANDED)
+INTERJECTIONS = {1: "make it 50", 3: "what is my position?"}
+"""What a second process sends while the model works on these requests."""
+QUIET = ("configured", "claimed", "released", "handed")
 
 
 async def main(*, live: bool, port: int | None) -> int:
     """Play the story; or with `live` or a `port`, let a person type."""
-    broker = PaperBroker(pace=1 if port is None else 3)
+    pace = 0.7 if port is None else 2
+    broker = PaperBroker(lambda _tool: asyncio.sleep(pace))
     async with AsyncExitStack() as stack:
         folder = stack.enter_context(tempfile.TemporaryDirectory(prefix="midturn-demo-"))
         bus = await stack.enter_async_context(EventBus(Path(folder, "desks.db")))
@@ -42,12 +46,13 @@ async def main(*, live: bool, port: int | None) -> int:
                 cwd=folder, tools=[], setting_sources=[], **broker.options()
             )
         else:
-            story = None if port is not None else inbox
-            model = await stack.enter_async_context(ScriptedModel(scripted_trader(broker, story)))
+            trader = Trader(inbox, broker, pace, waits=port is not None)
+            script = trader.reply if port is not None else partial(_interjecting, inbox, trader)
+            model = await stack.enter_async_context(ScriptedModel(script))
             options = model.options(**broker.options())
         who = "real Claude" if live else "a SCRIPTED model (no key, no network)"
         print(f"Desk 'equities' in {ZONE}: a paper broker, the real Claude Code CLI, and {who}.\n")
-        desk = Desk(inbox, options, read_only=[QUOTE])
+        desk = Desk(inbox, options, read_only=READ_ONLY)
         work: Coroutine[Any, Any, int | None]
         if port is not None:
             work = _open_console(inbox, port)
@@ -68,6 +73,17 @@ async def _print_timeline(inbox: SteeringInbox) -> None:
             )
 
 
+async def _interjecting(inbox: SteeringInbox, trader: Trader, request: Request) -> Reply:
+    if text := INTERJECTIONS.get(request.index):
+        command = ["-m", "midturn", "send", inbox.name, text, "--sender", "asha"]
+        sender = await asyncio.create_subprocess_exec(
+            *(sys.executable, *command, "--db", logs_of(inbox.bus).store.name),
+            stdout=asyncio.subprocess.DEVNULL,
+        )
+        await sender.wait()
+    return await trader.reply(request)
+
+
 async def _play(inbox: SteeringInbox, broker: PaperBroker) -> int:
     await inbox.send(OPENING, sender="asha")
     history = []
@@ -83,7 +99,7 @@ async def _play(inbox: SteeringInbox, broker: PaperBroker) -> int:
     checks = {
         "the order for 500 was blocked": blocked == [500],
         '"make it 50" was delivered into the running turn': joined[:1] == [True],
-        "the broker filled 50, and nothing else": broker.fills == [50],
+        "the broker filled 50, and nothing else": broker.book == [Fill("buy", 50, "INFY")],
         "the late question was requeued and answered": joined[1:] == [False]
         and states == ["answered"] * 3,
     }
@@ -116,6 +132,7 @@ async def _open_console(inbox: SteeringInbox, port: int) -> None:
     from midturn.server import create_app
     from midturn.server.serving import listen, serve_until_stopped
 
+    await inbox.send("Hello. What can I try here?", sender="demo")
     token = secrets.token_urlsafe(24)
     listener, url = listen("127.0.0.1", port)
     url += f"#desk={inbox.name}&token={token}"

@@ -4,9 +4,9 @@ import asyncio
 import inspect
 import tempfile
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from pathlib import Path
-from typing import Any, Self
+from typing import Any, Self, cast
 
 from aiohttp import web
 from claude_agent_sdk import ClaudeAgentOptions
@@ -19,7 +19,7 @@ from midturn.testing.wire import refusal, stream
 class ScriptedModel:
     """`script` is a list of replies, then "done" for ever, or a function of the request.
 
-    An exception in that function is raised again on leaving the `async with` block.
+    An exception in the script is raised again on leaving the `async with` block.
     """
 
     def __init__(self, script: Script = ()) -> None:
@@ -67,19 +67,20 @@ class ScriptedModel:
     async def _reply_to(self, request: Request) -> Reply:
         if not callable(self.script):
             return self.script[request.index] if request.index < len(self.script) else "done"
-        try:
-            reply = self.script(request)
-            return await reply if inspect.isawaitable(reply) else reply
-        except Exception as error:
-            self._errors.append(error)
-            return Fail(500, "the script raised")
+        reply = self.script(request)
+        return await reply if inspect.isawaitable(reply) else reply
 
     async def _serve(self, http: web.Request) -> web.StreamResponse:
         at, body = time.monotonic(), await http.json()
         self.requests.append(request := Request(len(self.requests), at, body))
         async with self._arrived:
             self._arrived.notify_all()
-        reply = await self._reply_to(request)
-        if isinstance(reply, Fail):
-            return refusal(reply)
-        return await stream([reply] if isinstance(reply, Step) else reply, request, http)
+        try:
+            reply = await self._reply_to(request)
+            if isinstance(reply, Fail):
+                return refusal(reply)
+            many = isinstance(reply, Sequence) and not isinstance(reply, str)
+            return await stream(cast(Sequence[Step], reply if many else [reply]), request, http)
+        except Exception as error:
+            self._errors.append(error)
+            raise web.HTTPInternalServerError(text="the script raised") from error

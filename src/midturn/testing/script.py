@@ -77,8 +77,10 @@ class Usage:
     output_tokens: int = 5
 
 
-Step = str | Say | Thinking | Call | Think | Stop | Drop | Usage | asyncio.Event
-"""Part of a reply. A string is said at once, and an event is waited for."""
+Wait = asyncio.Event | Callable[[], Awaitable[object]]
+"""An event to wait for, or an async function to await, such as `inbox.arrival`."""
+Step = str | Say | Thinking | Call | Think | Wait | Stop | Drop | Usage
+"""Part of a reply. A string is said at once."""
 Reply = Step | Sequence[Step] | Fail
 
 

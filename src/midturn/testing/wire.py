@@ -83,6 +83,8 @@ class _Writer:
                     await self._block(Say([step]))
                 case Say() | Thinking() | Call():
                     await self._block(step)
+                case _ if not isinstance(step, Usage):
+                    await step()
         await self._send("message_delta", delta={"stop_reason": reason}, usage=usage)
         await self._send("message_stop")
 

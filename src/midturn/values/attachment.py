@@ -98,7 +98,7 @@ class Attachment(BaseModel):
         frozen=True, extra="forbid", ser_json_bytes="base64", val_json_bytes="base64"
     )
 
-    name: Annotated[str | None, AfterValidator(_name)] = None
+    name: Annotated[str | None, Field(max_length=4096), AfterValidator(_name)] = None
     media_type: Annotated[str, Field(max_length=200), AfterValidator(_media_type)] = Field(
         default="", validate_default=True
     )
