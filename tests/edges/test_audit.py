@@ -96,7 +96,7 @@ async def test_prune_drops_only_settled_history_and_the_rest_verifies(inbox, loc
     on_desk = "equities", "--db", location, "--json"
     assert (await midturn("prune", *on_desk, "--before", "2001-01-01")).values() == [{"dropped": 0}]
     image = (await inbox.bus.history("equities"))[0].payload["attachments"][0]
-    await midturn("prune", *on_desk, "--before", "2999-01-01")
+    await midturn("prune", *on_desk, "--before", "2999-01-01", "--yes")
     assert [e.kind for e in await inbox.bus.history("equities")] == ["received", "pruned"]
     assert await logs_of(inbox.bus).store.blob("equities", image["sha256"]) is None
     assert (await midturn("audit", *on_desk)).values()[-1]["faults"] == []

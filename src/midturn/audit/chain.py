@@ -4,9 +4,14 @@ import hashlib
 import re
 
 from midturn.base.errors import InvalidInputError
-from midturn.values.events import Event, EventKind
+from midturn.values.events import AnyEvent, EventKind
 
 MAX_FAULTS = 100
+
+
+def head_of(event: AnyEvent) -> str:
+    """What to keep of a log that ends with this event."""
+    return f"{event.seq}:{event.hash}"
 
 
 class Chain:
@@ -18,41 +23,69 @@ class Chain:
 
     def __init__(self, kept_head: str | None = None) -> None:
         self._kept = kept_head and kept_head.strip().lower()
-        if self._kept is not None and not re.fullmatch(r"(\d+:)?[0-9a-f]{64}", self._kept):
+        if self._kept is not None and not re.fullmatch(
+            r"([1-9]\d{0,18}:)?[0-9a-f]{64}", self._kept
+        ):
             raise InvalidInputError("A head is SEQ:HASH, as an earlier audit printed it.")
-        self._first: Event | None = None
-        self._last: Event | None = None
-        self._pruned_through = 0
+        self._first: AnyEvent | None = None
+        self._last: AnyEvent | None = None
+        self._start_is_explained = False
         self._faults: list[str] = []
+        self.events = 0
+
+    @property
+    def first_seq(self) -> int:
+        return self._first.seq if self._first else 0
 
     @property
     def head(self) -> str:
-        return f"{self._last.seq}:{self._last.hash}" if self._last else ""
+        return head_of(self._last) if self._last else ""
 
-    def feed(self, event: Event) -> None:
-        last, self._last, self._first = self._last, event, self._first or event
+    def feed(self, event: AnyEvent) -> None:
+        last, self._last = self._last, event
+        first = self._first = self._first or event
+        self.events += 1
         if hashlib.sha256(event.body.encode()).hexdigest() != event.hash:
             self.fault(f"event {event.seq} does not match its hash")
         if last and event.seq != last.seq + 1:
             self.fault(f"event {event.seq} comes straight after event {last.seq}")
         elif last and event.prev_hash != last.hash:
             self.fault(f"event {event.seq} does not follow from event {last.seq}")
-        if event.kind == EventKind.PRUNED:
-            self._pruned_through = max(self._pruned_through, event.payload["through"])
-        if self._kept in (self.head, event.hash, f"{event.seq - 1}:{event.prev_hash}"):
+        if self._kept and self._kept in (self.head, event.hash):
             self._kept = None
+        if event.kind is EventKind.PRUNED or event.kind is EventKind.ERASED:
+            cut = event.payload["through"], event.payload["hash"]
+            # A deletion that was interrupted leaves some of the events that it names.
+            if cut == (first.seq - 1, first.prev_hash) or cut[0] >= first.seq:
+                self._start_is_explained = True
 
-    def faults(self, expected_seq: int = 0) -> list[str]:
-        """What is wrong, given that the log is known to reach `expected_seq`."""
-        faults = self._faults.copy()
-        if self._first and self._first.seq > self._pruned_through + 1:
-            faults.append(f"the events before {self._first.seq} are gone, and were not pruned")
-        if (reached := self._last.seq if self._last else 0) < expected_seq:
-            faults.append(f"the log ends at event {reached}, short of {expected_seq}")
-        if self._kept:
-            faults.append("the kept head is not in the log: rewritten, cut short or since pruned")
-        return faults
+    def trust_start(self) -> None:
+        """Accept that the events before the first are kept elsewhere."""
+        self._start_is_explained = True
 
     def fault(self, text: str) -> None:
         if len(self._faults) < MAX_FAULTS:
             self._faults.append(text)
+
+    def faults(self, expected_seq: int = 0) -> list[str]:
+        """What is wrong, given that the log is known to reach `expected_seq`."""
+        faults, reached = self._faults.copy(), self._last.seq if self._last else 0
+        if self.first_seq > 1 and not self._start_is_explained:
+            faults.append(f"the events before {self.first_seq} are gone, and were not pruned")
+        if reached < expected_seq:
+            faults.append(f"the log ends at event {reached}, short of {expected_seq}")
+        if self._kept:
+            faults.append(self._why_unmatched(int(self._kept.rpartition(":")[0] or 0), reached))
+        return faults
+
+    def _why_unmatched(self, seq: int, reached: int) -> str:
+        if not seq:
+            return "the kept head is not in the log: rewritten, cut short or since deleted"
+        if seq < self.first_seq:
+            return (
+                f"the kept head cannot be checked: it is event {seq}, and the log now starts at "
+                f"{self.first_seq}. Verify it against an archive"
+            )
+        if seq > reached:
+            return f"the log was cut short: it ends at event {reached}, and the kept head is {seq}"
+        return f"the log was rewritten: event {seq} is not the kept head"

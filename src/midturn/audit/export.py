@@ -2,11 +2,15 @@
 
 import csv
 import json
+import os
 import unicodedata
-from collections.abc import Callable
+from base64 import b64encode
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from typing import Any, TextIO
 from urllib.parse import quote
 
+from midturn.base.errors import InvalidInputError
 from midturn.base.validation import visible
 from midturn.values.events import Event
 
@@ -16,7 +20,11 @@ _FROM_PAYLOAD = ("trigger_id", "sender", "text", "state", "call_id", "tool_name"
 
 
 def to_cloudevent(event: Event) -> dict[str, Any]:
-    """CloudEvents 1.0, in its JSON format. The extension attributes keep the chain checkable."""
+    """CloudEvents 1.0, in its JSON format.
+
+    `body` holds the bytes that were hashed, and every other attribute follows from them. So the
+    chain covers the whole envelope, and no two events share an `id`, whatever their stores.
+    """
     p = event.payload
     optional = {
         "subject": p.get("trigger_id") or p.get("call_id"),
@@ -24,7 +32,7 @@ def to_cloudevent(event: Event) -> dict[str, Any]:
     }
     return {
         "specversion": "1.0",
-        "id": str(event.seq),
+        "id": f"{event.seq}:{event.hash}",
         "source": f"/midturn/desks/{quote(event.desk, safe='')}",
         "type": f"midturn.{event.kind}",
         "time": event.created_at.isoformat(timespec="microseconds"),
@@ -34,6 +42,7 @@ def to_cloudevent(event: Event) -> dict[str, Any]:
         "prevhash": event.prev_hash,
         "datacontenttype": "application/json",
         "data": p,
+        "body": b64encode(event.body.encode()).decode(),
     }
 
 
@@ -48,7 +57,7 @@ def write_csv(file: TextIO) -> Writer:
     rows.writerow(["desk", "seq", "time", "kind", *_FROM_PAYLOAD, "payload", "prev_hash", "hash"])
     return lambda event: rows.writerow(
         [
-            event.desk,
+            _cell(event.desk),
             event.seq,
             event.created_at.isoformat(timespec="microseconds"),
             event.kind,
@@ -60,8 +69,34 @@ def write_csv(file: TextIO) -> Writer:
     )
 
 
-def _cell(text: str) -> str:
+def _cell(text: object) -> str:
     """A spreadsheet runs a cell that starts like a formula, unless a quote mark comes first."""
-    text = visible(text, keep="\n")
+    text = visible(str(text), keep="\n")
     is_formula = unicodedata.normalize("NFKC", text.lstrip()[:1]) in ("=", "+", "-", "@")
     return f"'{text}" if is_formula else text
+
+
+@contextmanager
+def new_file(path: str | os.PathLike[str], encoding: str = "utf-8") -> Iterator[TextIO]:
+    """A file that only its owner can read. It ends up whole and on disk, or not there at all.
+
+    Raises:
+        InvalidInputError: It exists already, or cannot be written.
+    """
+    try:
+        with open(path, "x", encoding=encoding, newline="", opener=_private) as file:
+            try:
+                yield file
+                file.flush()
+                os.fsync(file.fileno())
+            except BaseException:
+                os.unlink(path)
+                raise
+    except OSError as error:
+        raise InvalidInputError(
+            f"Cannot write {error.filename or path}: {error.strerror}."
+        ) from None
+
+
+def _private(path: str, flags: int) -> int:
+    return os.open(path, flags, 0o600)

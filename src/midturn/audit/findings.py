@@ -1,30 +1,27 @@
-"""What a log says about each order and each message. Memory follows what is open, not the log."""
+"""What an audit reports. `type` tells the findings apart in JSON."""
 
-import statistics
-from array import array
-from collections import Counter
-from collections.abc import Iterator
-from datetime import datetime
+from datetime import date, datetime
 from typing import Any, Literal
 
 from pydantic import BaseModel
 
-from midturn.audit.chain import Chain
-from midturn.values.events import Event, EventKind
-
-_ENDS = (EventKind.TOOL_ENDED, EventKind.RECONCILED)
+from midturn.values.events import EventKind
 
 
 class Instruction(BaseModel):
+    """A message, as it stood at some moment. A pin has the mode `pin`."""
+
     trigger_id: str
     sender: str
+    source: str
     mode: str
     text: str
     received_at: datetime
+    edited_by: str | None = None
 
 
 class Order(BaseModel):
-    """A call with side effects."""
+    """A call, and what became of it. A desk's report lists those with side effects."""
 
     type: Literal["order"] = "order"
     seq: int
@@ -32,11 +29,20 @@ class Order(BaseModel):
     call_id: str
     tool_name: str
     input: dict[str, Any]
+    side_effects: bool
     agent_id: str | None
     outcome: str
-    """`blocked`, `running`, `reconciled`, or the outcome of its `tool_ended` event."""
+    """`held` for approval, `blocked`, `running`, `reconciled`, or that of its `tool_ended`."""
     detail: str = ""
-    """Its result, or why it was blocked."""
+    """Its result, or the `reason` that it was blocked."""
+    clipped: bool = False
+    """The result was longer than the log keeps."""
+    refusal: str = ""
+    """The words of the host or the person who refused it."""
+    model: str | None = None
+    approved_by: str | None = None
+    rejected_by: str | None = None
+    reconciled_by: str | None = None
     had_read: list[Instruction]
     """The instructions under way that the model had read when it planned the call."""
     waiting: list[Instruction]
@@ -50,91 +56,64 @@ class Delivery(BaseModel):
     """From its commit until the model was seen to answer a request that held it."""
 
 
+class Step(BaseModel):
+    """One event in plain words: `who` did `what`."""
+
+    type: Literal["step"] = "step"
+    seq: int
+    at: datetime
+    kind: EventKind
+    who: str
+    what: str
+    text: str = ""
+    """The words, input or result that go with it, in full."""
+    was: str = ""
+    """The words that an edit replaced."""
+    trigger_id: str | None = None
+    call_id: str | None = None
+
+
+class Day(BaseModel):
+    """The turns that ended on one day."""
+
+    day: date
+    turns: int = 0
+    cost_usd: float = 0
+    turns_without_cost: int = 0
+
+
 class Summary(BaseModel):
     type: Literal["summary"] = "summary"
     events: int
     final_states: dict[str, int]
     unfinished: list[Instruction]
     median_seconds: float | None
+    """To three significant digits."""
     max_seconds: float | None
+    timezone: str
+    """That of the `days`."""
+    days: list[Day]
     head: str
     faults: list[str]
 
 
-class Audit:
-    """Feed it a desk's events in order, and then `finish`."""
+Finding = Order | Delivery | Step | Summary
 
-    def __init__(self, kept_head: str | None = None) -> None:
-        self._chain = Chain(kept_head)
-        self._open: dict[str, Instruction] = {}
-        self._read: set[str] = set()
-        self._orders: dict[str, Order] = {}
-        self._seconds = array("d")
-        self._states = Counter[str]()
-        self._events = 0
 
-    def feed(self, event: Event) -> Order | Delivery | None:
-        """An order is given once its outcome is in the log."""
-        self._events += 1
-        try:
-            self._chain.feed(event)
-            return self._order(event) if "call_id" in event.payload else self._message(event)
-        except (KeyError, TypeError, ValueError):
-            self._chain.fault(f"event {event.seq} is not a whole {event.kind} event")
-            return None
+class Story(BaseModel):
+    """All that the log says about one call."""
 
-    def finish(self, expected_seq: int = 0) -> Iterator[Order | Summary]:
-        yield from (order for order in self._orders.values() if order.outcome == "running")
-        yield Summary(
-            events=self._events,
-            final_states=self._states,
-            unfinished=list(self._open.values()),
-            median_seconds=statistics.median(self._seconds) if self._seconds else None,
-            max_seconds=max(self._seconds, default=None),
-            head=self._chain.head,
-            faults=self._chain.faults(expected_seq),
-        )
-
-    def _message(self, event: Event) -> Delivery | None:
-        p = event.payload
-        if event.kind == EventKind.RECEIVED:
-            self._open[p["trigger_id"]] = Instruction(**p, received_at=event.created_at)
-        elif not (message := self._open.get(p.get("trigger_id", ""))):
-            return None
-        elif event.kind in (EventKind.EDITED, EventKind.TRANSCRIBED):
-            text = p["text"] if "text" in p else f"{message.text} {p['transcript']}".strip()
-            self._open[message.trigger_id] = message.model_copy(update={"text": text})
-        elif event.kind == EventKind.SETTLED:
-            self._states[p["state"]] += 1
-            self._read.discard(self._open.pop(message.trigger_id).trigger_id)
-        elif event.kind == EventKind.DELIVERED and message.trigger_id not in self._read:
-            self._read.add(message.trigger_id)
-            self._seconds.append((event.created_at - message.received_at).total_seconds())
-            return Delivery(message=message, seconds=self._seconds[-1])
-        return None
-
-    def _order(self, event: Event) -> Order | None:
-        p = event.payload
-        if event.kind in (EventKind.TOOL_STARTED, EventKind.TOOL_BLOCKED) and p["side_effects"]:
-            read, blocked = set(p["had_read"]), event.kind == EventKind.TOOL_BLOCKED
-            order = Order(
-                **{name: p[name] for name in ("call_id", "tool_name", "input", "agent_id")},
-                seq=event.seq,
-                at=event.created_at,
-                outcome="blocked" if blocked else "running",
-                detail=p.get("reason", ""),
-                had_read=[m for m in self._open.values() if m.trigger_id in read],
-                waiting=[m for m in self._open.values() if m.trigger_id not in read],
-            )
-            if blocked:
-                return order
-            self._orders[order.call_id] = order
-        elif event.kind in _ENDS and p["call_id"] in self._orders:
-            outcome = p.get("outcome", "reconciled")
-            ended = self._orders.pop(p["call_id"]).model_copy(
-                update={"outcome": outcome, "detail": p["result"]}
-            )
-            if outcome == "unknown":
-                self._orders[ended.call_id] = ended
-            return None if outcome == "withdrawn" else ended
-        return None
+    desk: str
+    timezone: str
+    order: Order
+    system_prompt_sha256: str | None
+    steps: list[Step]
+    """Its conversation until the end of its turn, and later events that name the call."""
+    same_reply: list[str]
+    """The calls asked for together with this one, whose results it was planned without."""
+    steps_left_out: int
+    """How many more there were than the limit."""
+    pruned_through: int
+    """If not 0, the conversation may have begun among the deleted events up to this one."""
+    head: str
+    faults: list[str]

@@ -1,19 +1,46 @@
 """Deleting from a log. Nothing else in a store removes an event."""
 
+from midturn.base.names import desk_key
 from midturn.stores.base import Store
+from midturn.stores.pages import Page
+from midturn.values.events import EventKind
+from midturn.values.payloads import Pruned
+
+EVENTS_A_WRITE = 2000
+"""Other desks wait for the write lock, so it is held briefly."""
 
 
 class Deleter:
     def __init__(self, store: Store) -> None:
         self._store = store
 
+    async def attachments(self, desk: str, through: int) -> list[str]:
+        """The hashes of the attachments that no event after `through` refers to."""
+        sql = "SELECT sha256 FROM midturn_blobs WHERE desk = $1 AND seq <= $2"
+        return [row[0] for row in await self._store.read(sql, desk_key(desk), through)]
+
     async def drop(self, desk: str, through: int) -> None:
-        """Delete a desk's oldest events, and the attachments that only they refer to."""
-        first = await self._store.events(desk, 0, 1)
-        for seq in [*range(first[0].seq, through, 5000), through]:  # short holds on the write lock
-            await self._store.write(
-                "DELETE FROM midturn_events WHERE desk = $1 AND seq <= $2", desk, seq
-            )
-        await self._store.write(
-            "DELETE FROM midturn_blobs WHERE desk = $1 AND seq <= $2", desk, through
+        """Delete a desk's events up to a seq, and their attachments. Safe to repeat.
+
+        The oldest go first, so what an interruption leaves has no gap.
+        """
+        key, write = desk_key(desk), self._store.write
+        ((first,),) = await self._store.read(
+            "SELECT min(seq) FROM midturn_events WHERE desk = $1", key
         )
+        for seq in [*range(first or through, through, EVENTS_A_WRITE), through]:
+            await write("DELETE FROM midturn_events WHERE desk = $1 AND seq <= $2", key, seq)
+        for sha256 in await self.attachments(desk, through):
+            sql = "DELETE FROM midturn_blobs WHERE desk = $1 AND sha256 = $2 AND seq <= $3"
+            await write(sql, key, sha256, through)
+        await write("DELETE FROM midturn_origins WHERE desk = $1", key)
+
+    async def last_pruning(self, desk: str) -> Pruned | None:
+        """The payload of the `pruned` event that cut furthest, found without parsing the log."""
+        rows = await self._store.read(
+            "SELECT position, hash, body FROM midturn_events WHERE desk = $1 "
+            """AND body LIKE '%"seq":' || seq || ',"kind":"pruned"%' ORDER BY seq DESC""",
+            desk_key(desk),
+        )
+        found = (e.payload for e in Page(self._store.name, rows) if e.kind is EventKind.PRUNED)
+        return max(found, key=lambda pruned: pruned["through"], default=None)

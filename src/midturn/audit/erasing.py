@@ -1,0 +1,100 @@
+"""Erasing a desk, also while a runner has it.
+
+The `erased` event is the point of no return. It is appended only when no living runner has a turn,
+so no order is cut. It takes the desk from its owner, so nothing of the past can be written after
+it. All that follows only deletes, and is safe to repeat.
+"""
+
+import asyncio
+from dataclasses import dataclass
+from datetime import UTC, datetime, timedelta
+from functools import partial
+
+from midturn.audit.stored import reach_of
+from midturn.base.errors import InvalidInputError
+from midturn.base.names import desk_name
+from midturn.base.tasks import uninterrupted
+from midturn.base.validation import LABEL, parse
+from midturn.bus.bus import EventBus, logs_of
+from midturn.rules import controls
+from midturn.rules.draft import Draft
+from midturn.stores.deleting import Deleter
+from midturn.stores.folder import erase_folder
+from midturn.values.events import EventKind
+
+LETTING_GO_SECONDS = 10
+"""How long the former owner gets to end its CLI, which writes to its files as it ends."""
+_POLL_SECONDS = 0.25
+
+
+@dataclass(frozen=True, slots=True)
+class Erasure:
+    """The events up to `through` are gone. `head` is that of the `erased` event that says so."""
+
+    through: int
+    head: str
+
+
+async def erase(bus: EventBus, desk: str, sender: str = "user", *, patience: float = 60) -> Erasure:
+    """Delete a desk's log, attachments and transcripts. It goes on as if it were new.
+
+    A running turn is halted first, and its side effects in flight finish. Only an `erased` event
+    remains, with the sender and the last hash. If this fails, call it again.
+
+    Args:
+        bus: The open store.
+        desk: The desk's name.
+        sender: Who the `erased` event names.
+        patience: Seconds to wait for a running turn to end.
+
+    Raises:
+        NotFoundError: The desk has no log.
+        DeskBusyError: The turn has not ended. The desk stays halted, and nothing was deleted.
+    """
+    by, desk, logs = parse(LABEL, sender, "sender"), desk_name(desk), logs_of(bus)
+    await reach_of(bus, desk)
+    journal, deadline = logs.journal(desk), _in(patience)
+    while True:
+        owner = (await journal.refresh()).owner
+        lapsed = owner if owner and not await logs.leases.alive(owner) else None
+        if erasure := await uninterrupted(_erase_if_idle(bus, desk, by, lapsed)):
+            return erasure
+        if _in(0) >= deadline:
+            raise InvalidInputError(f"Desk {desk!r} is halted, but its turn has not ended.")
+        await journal.until(lambda state: not state.turn, _in(_POLL_SECONDS))
+
+
+async def _erase_if_idle(bus: EventBus, desk: str, by: str, lapsed: str | None) -> Erasure | None:
+    store = logs_of(bus).store
+    done = await logs_of(bus).journal(desk).run(partial(_halt_or_erase, by=by, lapsed=lapsed))
+    if not done:
+        return None
+    erasure, owner = done
+    if owner:
+        await _wait_until_let_go(bus, desk, owner)
+    await asyncio.to_thread(erase_folder, store.name, desk)
+    await Deleter(store).drop(desk, erasure.through)
+    await store.scrub()
+    return erasure
+
+
+def _halt_or_erase(d: Draft, by: str, lapsed: str | None) -> tuple[Erasure, str | None] | None:
+    turn, owner, through = d.desk.turn, d.desk.owner, d.desk.seq
+    if turn and owner not in (None, lapsed):
+        if not (turn.cancel and d.desk.paused):
+            controls.halt(d, "the desk is being erased", by)
+        return None
+    erased = d.emit(EventKind.ERASED, through=through, hash=d.desk.hash, by=by)
+    return Erasure(through, f"{erased.seq}:{erased.hash}"), owner
+
+
+async def _wait_until_let_go(bus: EventBus, desk: str, runner: str) -> None:
+    """A runner claims an erased desk again, or ends its lease, only once its CLI has ended."""
+    logs, deadline = logs_of(bus), _in(LETTING_GO_SECONDS)
+    journal = logs.journal(desk)
+    while journal.state.owner != runner and _in(0) < deadline and await logs.leases.alive(runner):
+        await journal.until(lambda state: state.owner == runner, _in(_POLL_SECONDS))
+
+
+def _in(seconds: float) -> datetime:
+    return datetime.now(UTC) + timedelta(seconds=seconds)

@@ -1,0 +1,106 @@
+"""Commands that delete. Each shows what would go, and then asks or needs `--yes`."""
+
+import sys
+from collections.abc import Iterator
+from datetime import datetime
+from zoneinfo import ZoneInfo
+
+import click
+
+from midturn import audit
+from midturn.audit import stored
+from midturn.base.errors import InvalidInputError
+from midturn.cli.auditing import interruptible
+from midturn.cli.common import Output, desk_command, sender_option
+from midturn.cli.timeline import clock, describe_call
+from midturn.inbox.inbox import SteeringInbox
+
+yes_option = click.option("--yes", "-y", is_flag=True, help="Do not ask first.")
+
+
+@desk_command()
+@click.option(
+    "--before",
+    required=True,
+    type=lambda text: datetime.fromisoformat(text.strip().upper()),
+    metavar="YYYY-MM-DD",
+    help="An ISO date or time, in the desk's zone unless it has an offset.",
+)
+@click.option("--archive", metavar="FILE", help="First write what goes to this new file.")
+@yes_option
+@sender_option
+async def prune(
+    inbox: SteeringInbox, out: Output, before: datetime, archive: str | None, yes: bool, sender: str
+) -> None:
+    """Delete settled history. What remains still verifies."""
+    zone = await stored.zone_of(inbox.bus, inbox.name)
+    if before.tzinfo is None:
+        before = before.replace(tzinfo=ZoneInfo(zone)) if zone else before.astimezone()
+    plan, dropped = await audit.preview_prune(inbox.bus, inbox.name, before), 0
+    if not (out.as_json and (yes or not plan.events)):
+        out.show(plan, *_pruning_lines(plan, zone, archive))
+    if plan.events:
+        _confirm(yes)
+        dropped = await audit.prune(
+            inbox.bus, inbox.name, before, sender=sender, archive=archive, through=plan.through
+        )
+    out.show({"dropped": dropped}, f"dropped {dropped:,} events")
+
+
+def _pruning_lines(plan: audit.Pruning, zone: str | None, archive: str | None) -> Iterator[str]:
+    if plan.until:
+        until = clock(plan.until, zone)
+        yield f"This deletes events {plan.first_seq} to {plan.through}, up to {until}."
+        yield (
+            f"Messages: {plan.messages:,}. Orders: {plan.orders:,}. "
+            f"Attachments: {plan.attachments:,}. The transcripts of those turns go too."
+        )
+        yield (
+            f"The events and attachments are first written to {archive}."
+            if archive
+            else "Without --archive, a head kept from these events can never be checked again."
+        )
+    if plan.spared:
+        yield f"Some events that are old enough stay: {plan.spared}."
+
+
+@desk_command()
+@yes_option
+@sender_option
+async def erase(inbox: SteeringInbox, out: Output, yes: bool, sender: str) -> None:
+    """Delete a desk's whole log, its attachments and its transcripts."""
+    if not (out.as_json and yes):
+        events, desk = await stored.length_of(inbox.bus, inbox.name), await inbox.overview()
+        counts = {
+            "events": events,
+            "unread_messages": len(desk.pending),
+        }
+        out.show(
+            counts | {"turn": desk.turn, "unknown": desk.unknown},
+            f"This deletes desk {desk.desk}, with its settings, attachments and transcripts.",
+            " ".join(
+                f"{name.replace('_', ' ').capitalize()}: {n:,}." for name, n in counts.items()
+            ),
+            *(
+                ["Its running turn is halted, and orders in flight finish first."]
+                if desk.turn
+                else []
+            ),
+            *(
+                f"Not yet reconciled: {call.call_id} {describe_call(call.tool_name, call.input)}"
+                for call in desk.unknown
+            ),
+        )
+    _confirm(yes)
+    erasure = await audit.erase(inbox.bus, inbox.name, sender)
+    out.show(erasure, f"Erased. Keep this head elsewhere: {erasure.head}")
+
+
+def _confirm(yes: bool) -> None:
+    if yes:
+        return
+    if not sys.stdin.isatty():
+        raise InvalidInputError("Nothing was deleted. Add --yes to go ahead.")
+    with interruptible():
+        if not click.confirm("Delete it for good?", err=True):
+            raise InvalidInputError("Nothing was deleted.")
