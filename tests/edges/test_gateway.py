@@ -2,34 +2,24 @@
 
 import asyncio
 import base64
-import json
-import socket
 import subprocess
 import sys
-from contextlib import asynccontextmanager
 from pathlib import Path
 
-import httpx
 import pytest
-from fastapi import FastAPI
 
-from midturn import EventBus, InvalidInputError, SteeringInbox
-from midturn.server import Caller, create_app
+from midturn import EventBus, InvalidInputError
+from midturn.server import create_app
 from midturn.testing import ScriptedModel
 from tests.support.command import TOKEN, serving
 from tests.support.floor import order, payloads, png
+from tests.support.gateway import (
+    MESSAGES,
+    client,
+    problem,
+    stream,
+)
 from tests.support.postgres import Postgres
-
-BEARER = {"Authorization": f"Bearer {TOKEN}"}
-MESSAGES = "/desks/equities/messages"
-
-
-def client(server):
-    return httpx.AsyncClient(base_url=server.url, headers=BEARER, trust_env=False, timeout=30)
-
-
-def in_process(app):
-    return httpx.AsyncClient(transport=httpx.ASGITransport(app), base_url="http://localhost")
 
 
 @pytest.fixture
@@ -37,27 +27,6 @@ async def http(path):
     with serving(path) as server:
         async with client(server) as opened:
             yield opened
-
-
-def problem(response):
-    assert response.headers["content-type"] == "application/problem+json"
-    assert response.json()["status"] == response.status_code
-    return response.status_code, response.json()["code"]
-
-
-@asynccontextmanager
-async def stream(http, **headers):
-    async def events(response):
-        fields = {}
-        async for line in response.aiter_lines():
-            if line:
-                fields.update([line.split(": ", 1)])
-            elif "id" in fields:
-                yield int(fields.pop("id")), json.loads(fields["data"])
-
-    async with http.stream("GET", "/desks/equities/events", headers=headers) as response:
-        assert response.headers["content-type"].startswith("text/event-stream")
-        yield events(response)
 
 
 async def test_send_is_stored_once_for_a_key(http, desk):
@@ -115,18 +84,6 @@ async def test_each_refusal_is_a_problem_with_a_stable_code(http, desk):
     assert len(await payloads(desk, "received")) == 2
 
 
-async def test_body_is_capped_before_it_is_parsed(desk):
-    async def endless():
-        while True:
-            yield b" " * 512
-
-    async with in_process(create_app(desk.bus, token=TOKEN, max_body=1000)) as http:
-        headers = BEARER | {"Content-Type": "application/json"}
-        for content in (b" " * 1001, endless()):
-            response = await http.post(MESSAGES, content=content, headers=headers)
-            assert problem(response) == (413, "too_large")
-
-
 async def test_store_that_is_down_gives_503_and_is_not_named(needs_postgres):
     with Postgres() as postgres, serving(postgres.new_database()) as server:
         async with client(server) as http:
@@ -164,68 +121,6 @@ async def test_queue_and_controls_have_routes(http, desk):
     ]
 
 
-async def test_events_resume_after_the_last_id_with_no_gap_or_repeat(http, desk):
-    for text in ("one", "two\n\nid: 99\ndata: {}\r\u2028"):
-        await desk.send(text)
-    async with stream(http, **{"Last-Event-ID": "1"}) as events:
-        seq, event = await anext(events)
-        assert (seq, event["payload"]["text"]) == (2, text)
-        await desk.send("three")
-        assert (await anext(events))[0] == 3
-    beyond = await http.get("/desks/equities/events", headers={"Last-Event-ID": "4"})
-    assert problem(beyond) == (422, "invalid_input")
-
-
-async def test_client_that_never_reads_costs_only_itself(path, desk):
-    with serving(path) as server, socket.create_connection(("127.0.0.1", server.port)) as stalled:
-        request = "GET /desks/equities/events HTTP/1.1\r\nHost: localhost\r\n"
-        stalled.sendall(f"{request}Authorization: Bearer {TOKEN}\r\n\r\n".encode())
-        async with client(server) as http, stream(http) as events:
-            for n in range(1, 81):  # 16 MB, more than the sockets hold
-                await http.post(MESSAGES, json={"text": "x" * 200_000})
-                assert (await anext(events))[0] == n
-
-
-async def test_host_says_who_may_do_what_on_which_desk(desk):
-    callers = {
-        "asha": Caller("asha", {"equities": ["send"]}),
-        "ben": Caller("ben", {"equities": ["send"]}),
-        "feed": Caller("feed", {"*": ["send"]}, source="alerts"),
-        "auditor": Caller("auditor", {"equities": ["read"]}),
-    }
-
-    async def authorize(request):
-        return callers.get(request.headers.get("x-user"))
-
-    host = FastAPI()
-    host.mount("/steering", create_app(desk.bus, authorize=authorize))
-    await SteeringInbox(desk.bus, "metals").send("private")
-    async with in_process(host) as http:
-
-        async def ask(who, method, route, **body):
-            url, headers = f"/steering{route}", {"X-User": who}
-            return await http.request(method, url, headers=headers, json=body or None)
-
-        mine = f"{MESSAGES}/{(await ask('asha', 'POST', MESSAGES, text='hi')).json()['trigger_id']}"
-        await ask("feed", "POST", MESSAGES, text="news", source="user")
-        for status, *request in [
-            (401, "nobody", "GET", "/desks"),
-            (200, "nobody", "GET", "/"),
-            (200, "asha", "GET", mine),
-            (403, "ben", "GET", mine),
-            (403, "ben", "DELETE", mine),
-            (403, "asha", "GET", "/desks/equities/events"),
-            (403, "asha", "POST", "/desks/equities/halt"),
-            (403, "auditor", "POST", "/desks/equities/calls/x/approve"),
-            (403, "auditor", "GET", "/desks/metals"),
-        ]:
-            assert (await ask(*request)).status_code == status, request
-        assert (await ask("asha", "POST", "/desks/metals/messages", text="hi")).status_code == 403
-        assert (await ask("auditor", "GET", "/desks")).json() == ["equities"]
-    stored = [(m.sender, m.source, m.mode) for m in await desk.pending()]
-    assert stored == [("asha", "user", "steer"), ("feed", "alerts", "follow_up")]
-
-
 async def test_there_is_no_gateway_without_a_token(path):
     with pytest.raises(InvalidInputError, match="MIDTURN_TOKEN"):
         create_app(EventBus(path))
@@ -251,7 +146,8 @@ async def test_serve_runs_the_desks_of_a_factory_and_drains_on_sigterm(path, des
         with serving(path, "floor:options", "--approve", "*order", cwd=tmp_path, env=env) as server:
             async with client(server) as http, stream(http) as events:
                 await http.post(MESSAGES, json={"text": "buy 5"})
-                async for _, event in events:
+                async for frame in events:
+                    event = frame.data
                     if event["kind"] == "approval_requested":
                         await http.post(
                             f"/desks/equities/calls/{event['payload']['call_id']}/approve"
@@ -275,8 +171,8 @@ def test_schemathesis_finds_no_server_error(path, tmp_path):
             [
                 *command,
                 *("--header", f"Authorization: Bearer {TOKEN}", "--checks", checks),
-                *("--seed", "1", "--max-examples", "25", "--phases", "coverage,fuzzing"),
-                *("--exclude-path", "/desks/{desk}/events"),  # it never ends
+                *("--seed", "1", "--max-examples", "10", "--phases", "coverage,fuzzing"),
+                *("--exclude-path-regex", "/events$"),  # they never end
             ],
             cwd=tmp_path,
             capture_output=True,

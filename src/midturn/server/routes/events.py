@@ -10,6 +10,7 @@ from pydantic import Field, TypeAdapter
 from typing_extensions import TypeAliasType
 
 from midturn.base.errors import InvalidInputError
+from midturn.base.names import desk_key
 from midturn.bus.bus import EventBus, logs_of
 from midturn.server.access import access_of, bus_of, caller_of, inbox_for
 from midturn.server.problems import DOCUMENTED
@@ -24,6 +25,7 @@ Place = Annotated[int, Field(ge=0, lt=2**63)]
 """A seq or a position."""
 
 _EVENT = TypeAdapter[Event](Event)
+_DELTA = TypeAdapter(Delta)
 _FRAMES: dict[int | str, dict[str, Any]] = {
     200: {"model": LoggedEvent | Delta, "description": "The schema is that of each `data` line."}
 }
@@ -38,19 +40,24 @@ async def desk_events(
     request: Request,
     desk: str,
     after: Annotated[Place, Query()] = 0,
+    deltas: bool = False,
     heartbeat: bool = False,
     last_event_id: Annotated[Place | None, Header()] = None,
 ) -> EventStream:
-    """The desk's events, for ever. Each `id` is a `seq`, and `Last-Event-ID` resumes after it."""
+    """The desk's events, for ever. Each `id` is a `seq`, and `Last-Event-ID` resumes after it.
+
+    `deltas` adds the text as it is written, and `heartbeat` a sign of life every 2 s.
+    """
     inbox = inbox_for(request, desk, "read")
     seq = after if last_event_id is None else last_event_id
     if seq > await logs_of(inbox.bus).store.head(inbox.name):
         raise InvalidInputError(f"Desk {inbox.name!r} has no event {seq}. Is this another store?")
 
     async def frames() -> Frames:
-        async with aclosing(inbox.bus.subscribe(inbox.name, seq)) as items:
+        items = (inbox.bus.watch if deltas else inbox.bus.subscribe)(inbox.name, seq)
+        async with aclosing(items):
             async for item in items:
-                yield frame(as_json(item), id=item.seq)
+                yield _delta(item) if isinstance(item, Delta) else frame(as_json(item), id=item.seq)
 
     return EventStream(request, frames(), *([heartbeats()] if heartbeat else []))
 
@@ -77,7 +84,12 @@ async def all_events(
     position = next(place for place in (last_event_id, after, newest) if place is not None)
     if position > newest:
         raise InvalidInputError(f"There is no position {position}. Is this another store?")
-    sources = [_events(bus, position, watched.__contains__ if only_watched else readable)]
+    keys = set(map(desk_key, watched))
+
+    def wanted(desk: str) -> bool:
+        return readable(desk) and (not only_watched or desk_key(desk) in keys)
+
+    sources = [_events(bus, position, wanted), *(_deltas(bus, desk) for desk in watched)]
     if heartbeat:
         sources.append(heartbeats())
     return EventStream(request, *sources)
@@ -89,3 +101,14 @@ async def _events(bus: EventBus, position: int, wanted: Callable[[str], bool]) -
         async for event in events:
             if wanted(event.desk):
                 yield frame(as_json(event), id=event.position)
+
+
+async def _deltas(bus: EventBus, desk: str) -> Frames:
+    async with aclosing(bus.watch(desk, await logs_of(bus).store.head(desk))) as items:
+        async for item in items:
+            if isinstance(item, Delta):
+                yield _delta(item)
+
+
+def _delta(delta: Delta) -> str:
+    return frame(_DELTA.dump_json(delta, ensure_ascii=True).decode(), event="delta")

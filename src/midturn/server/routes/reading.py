@@ -68,7 +68,7 @@ async def history(
 ) -> Response:
     """The events before the seq `before`, or else the newest."""
     inbox = inbox_for(request, desk, "read")
-    page = await logs_of(inbox.bus).store.events_before(inbox.name, before, limit)
+    page = await inbox.bus.page(inbox.name, before, limit)
     earlier = page[-1].seq if page and page[-1].seq > 1 else "null"
     body = f'{{"events":[{",".join(map(as_json, page))}],"before":{earlier}}}'
     return Response(body, media_type="application/json")
