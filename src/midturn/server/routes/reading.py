@@ -1,11 +1,14 @@
 """Reading a desk: how it stands, its past and its files."""
 
+import asyncio
 from typing import Annotated
 from urllib.parse import quote
 
 from fastapi import APIRouter, Path, Query, Request, Response
+from fastapi.responses import HTMLResponse
 from pydantic import BaseModel
 
+from midturn.audit import Story, as_html, story_of
 from midturn.base.errors import NotFoundError
 from midturn.bus.bus import logs_of
 from midturn.server.access import bus_of, caller_of, inbox_for
@@ -72,6 +75,20 @@ async def history(
     earlier = page[-1].seq if page and page[-1].seq > 1 else "null"
     body = f'{{"events":[{",".join(map(as_json, page))}],"before":{earlier}}}'
     return Response(body, media_type="application/json")
+
+
+@router.get("/desks/{desk}/calls/{call_id}/audit")
+async def audit(request: Request, desk: str, call_id: str) -> Story:
+    """One call's whole story, from the log alone."""
+    inbox = inbox_for(request, desk, "read")
+    return await story_of(inbox.bus, inbox.name, call_id)
+
+
+@router.get("/desks/{desk}/calls/{call_id}/audit.html", response_class=HTMLResponse)
+async def audit_page(request: Request, desk: str, call_id: str) -> HTMLResponse:
+    """The same story, as one page to file."""
+    page = await asyncio.to_thread(as_html, await audit(request, desk, call_id))
+    return HTMLResponse(page, headers=_INERT)
 
 
 @router.get(
