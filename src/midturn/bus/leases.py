@@ -1,34 +1,46 @@
-"""Leases say that a runner is alive. They decide only when a takeover may start: the log fences."""
+"""Leases say that a runner is alive. They decide only when a takeover may start: the log fences.
+
+A lease ends when it is not renewed in time, which covers a frozen process and a lost host. It ends
+at once if the store's bell shows that its process has died.
+"""
 
 import asyncio
+import math
 import time
-from collections.abc import Iterator
+from collections.abc import Awaitable, Iterator
 from contextlib import contextmanager, suppress
 
 from midturn.base.errors import StoreUnavailableError
-from midturn.base.tasks import Scope
+from midturn.base.tasks import patiently
+from midturn.bus.changes import Changes
 from midturn.stores.base import Store
-from midturn.stores.leases import LeaseTable
+from midturn.stores.leases import Lease, LeaseTable
 
 LEASE_SECONDS = 6.0
 RENEW_SECONDS = 1.5
+RECOVERY_SECONDS = 3.0
+"""Nobody can renew while the store is down. So long after that, every lease still counts."""
 WORKER = "worker "
 """Starts the name of a worker's own lease."""
 
 
 class Leases:
-    """Renews the leases of this process's runners, all in one write."""
+    """Renews the leases of this process's runners, all in one write, and judges the others'."""
 
-    def __init__(self, store: Store, scope: Scope) -> None:
-        self._table, self._scope = LeaseTable(store), scope
+    def __init__(self, store: Store, changes: Changes) -> None:
+        self._table, self._bell, self._changes = LeaseTable(store), store.bell, changes
         self._held: list[str] = []
         self._renewed: dict[str, float] = {}
         self._task: asyncio.Task[None] | None = None
+        self._store_failed_at = -math.inf
+        self._reconnected = asyncio.Event()
+        changes.listener.on_connect.append(self._reconnected.set)
 
     @contextmanager
     def holding(self, runner: str) -> Iterator[None]:
         """Keep a lease fresh. Afterwards it runs out by itself unless held again."""
-        self._task = self._task or self._scope.start(self._keep())
+        self._changes.start()
+        self._task = self._task or self._changes.scope.start(self._keep())
         self._held.append(runner)
         try:
             yield
@@ -37,31 +49,60 @@ class Leases:
 
     async def ensure(self, runner: str) -> None:
         """Renew now, unless that was done a moment ago."""
-        if time.monotonic() - self._renewed.get(runner, -LEASE_SECONDS) > LEASE_SECONDS / 2:
+        if time.monotonic() - self._renewed.get(runner, -math.inf) > LEASE_SECONDS / 2:
             await self._renew([runner])
-
-    async def alive(self, runner: str) -> bool:
-        return await self._table.alive(runner)
-
-    async def workers(self) -> int:
-        """How many workers serve this store."""
-        return (await self._table.census(WORKER))[1]
-
-    async def workers_alive(self) -> bool:
-        return await self.workers() > 0
 
     async def end(self, runner: str) -> None:
         self._renewed.pop(runner, None)
         await self._table.end(runner)
 
+    async def alive(self, runner: str) -> bool:
+        return bool(await self._living(self._table.of(runner)))
+
+    async def living(self, prefix: str = "") -> set[str]:
+        """The runners and workers that are alive, and whose names start so."""
+        return await self._living(self._table.starting_with(prefix))
+
+    async def workers(self) -> int:
+        """How many workers serve this store."""
+        return len(await self.living(WORKER))
+
+    async def workers_alive(self) -> bool:
+        return await self.workers() > 0
+
+    async def _living(self, reading: Awaitable[list[Lease]]) -> set[str]:
+        with self._noting_failure():
+            leases = await reading
+            if time.monotonic() - self._store_failed_at < RECOVERY_SECONDS:
+                return {lease.runner for lease in leases}
+            current = [lease for lease in leases if not lease.expired]
+            others = {lease.process for lease in current if lease.process} - {self._bell.address}
+            gone = await self._bell.gone(others) if others else set()
+        return {lease.runner for lease in current if lease.process not in gone}
+
     async def _renew(self, runners: list[str]) -> None:
         started = time.monotonic()
-        await self._table.renew(runners, LEASE_SECONDS)
-        self._renewed |= dict.fromkeys(runners, started)
+        with self._noting_failure():
+            process = self._bell.address if await self._bell.present() else None
+            await self._table.renew(runners, process, LEASE_SECONDS)
+        self._renewed |= {runner: started for runner in runners if runner in self._held}
+
+    @contextmanager
+    def _noting_failure(self) -> Iterator[None]:
+        try:
+            yield
+        except StoreUnavailableError:
+            self._store_failed_at = time.monotonic()
+            raise
 
     async def _keep(self) -> None:
         while True:
-            await asyncio.sleep(RENEW_SECONDS)
-            if self._held:
-                with suppress(StoreUnavailableError):
-                    await self._renew(sorted(set(self._held)))
+            with suppress(TimeoutError):
+                async with asyncio.timeout(RENEW_SECONDS):
+                    await self._reconnected.wait()
+            self._reconnected.clear()
+            await patiently(self._renew_held)
+
+    async def _renew_held(self) -> None:
+        if self._held:
+            await self._renew(sorted(set(self._held)))

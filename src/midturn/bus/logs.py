@@ -27,7 +27,7 @@ class Logs:
         self.changes = committer.changes
         self.scope = self.changes.scope
         """Owns this process's standing tasks. If one fails, every wait on a log raises."""
-        self.leases = Leases(store, self.scope)
+        self.leases = Leases(store, self.changes)
         self.receiver = Receiver(store.bell, self.changes)
         self._publisher = Publisher(store.bell, self.changes)
         self.runners: set[Callable[[], Awaitable[None]]] = set()

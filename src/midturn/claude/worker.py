@@ -8,6 +8,7 @@ import time
 from collections.abc import Awaitable, Callable
 from contextlib import suppress
 from dataclasses import dataclass, field
+from datetime import UTC, datetime
 from typing import Any
 
 from claude_agent_sdk import ClaudeAgentOptions
@@ -92,7 +93,11 @@ class Worker:
             await logs_of(self._bus).leases.end(self._id)
 
     async def _scan(self) -> None:
-        unserved = await patiently(LeaseTable(logs_of(self._bus).store).unserved_desks)
+        table = LeaseTable(logs_of(self._bus).store)
+        owners = await patiently(lambda: table.desks_with_work(datetime.now(UTC)))
+        living = await patiently(logs_of(self._bus).leases.living)
+        unserved = [name for name, owner in owners.items() if owner not in living]
+        self._census = len(owners), sum(name.startswith(WORKER) for name in living)
         now = time.monotonic()
         wanted = {
             n for n in unserved if n not in self._visits and self._failures.get(n, (0, 0))[1] <= now
@@ -111,9 +116,7 @@ class Worker:
 
     async def _ours_to_take(self, name: str) -> bool:
         """A worker that has its share of the work gives the others a moment to take this one."""
-        desks, workers = await patiently(
-            lambda: LeaseTable(logs_of(self._bus).store).census(WORKER)
-        )
+        desks, workers = self._census
         under_its_share = sum(map(self._busy, self._visits)) * workers < desks
         return under_its_share or time.monotonic() - self._line[name] > SCAN_SECONDS
 

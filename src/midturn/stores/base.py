@@ -30,7 +30,7 @@ CREATE TABLE midturn_blobs (
     desk TEXT, sha256 TEXT, seq BIGINT NOT NULL, data {bytes} NOT NULL, PRIMARY KEY (desk, sha256)
 );
 CREATE TABLE midturn_leases (
-    runner TEXT PRIMARY KEY, expires_at DOUBLE PRECISION NOT NULL
+    runner TEXT PRIMARY KEY, expires_at DOUBLE PRECISION NOT NULL, process TEXT
 );
 CREATE TABLE midturn_origins (desk TEXT PRIMARY KEY, state TEXT NOT NULL);
 CREATE TABLE midturn_folders (

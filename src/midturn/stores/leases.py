@@ -1,20 +1,31 @@
-"""Which runners are alive, and which desks need one."""
+"""The leases of runners and workers, and the desks that need one."""
 
 from collections.abc import Sequence
+from datetime import datetime
+from typing import NamedTuple
 
 from midturn.stores.base import Store
+
+
+class Lease(NamedTuple):
+    runner: str
+    process: str | None
+    """The address of its holder's bell, if that can show the holder's death."""
+    expired: bool
 
 
 class LeaseTable:
     def __init__(self, store: Store) -> None:
         self._store = store
 
-    async def renew(self, runners: Sequence[str], seconds: float) -> None:
-        rows = ", ".join(f"(${n + 1}, {self._store.NOW} + {seconds})" for n in range(len(runners)))
+    async def renew(self, runners: Sequence[str], process: str | None, seconds: float) -> None:
+        expiry = f"{self._store.NOW} + {seconds}"
+        rows = ", ".join(f"(${n + 2}, {expiry}, $1)" for n in range(len(runners)))
         await self._store.write(
-            f"INSERT INTO midturn_leases VALUES {rows} "
-            "ON CONFLICT (runner) DO UPDATE SET expires_at = excluded.expires_at",
-            *runners,
+            f"INSERT INTO midturn_leases (runner, expires_at, process) VALUES {rows} "
+            "ON CONFLICT (runner) DO UPDATE "
+            "SET expires_at = excluded.expires_at, process = excluded.process",
+            *(process, *runners),
         )
 
     async def end(self, runner: str) -> None:
@@ -23,24 +34,24 @@ class LeaseTable:
         )
         await self._store.write(sql, runner)
 
-    async def alive(self, runner: str) -> bool:
-        sql = f"SELECT 1 FROM midturn_leases WHERE runner = $1 AND expires_at > {self._store.NOW}"
-        return bool(await self._store.read(sql, runner))
+    async def of(self, runner: str) -> list[Lease]:
+        return await self._leases("runner = $1", runner)
 
-    async def census(self, prefix: str) -> tuple[int, int]:
-        """How many desks have work, and how many live leases have a name that starts so."""
-        ((desks, leases),) = await self._store.read(
-            "SELECT (SELECT count(*) FROM midturn_work WHERE has_work), count(*) "
-            f"FROM midturn_leases WHERE runner LIKE $1 AND expires_at > {self._store.NOW}",
-            f"{prefix}%",
-        )
-        return desks, leases
+    async def starting_with(self, prefix: str) -> list[Lease]:
+        return await self._leases("runner LIKE $1", f"{prefix}%")
 
-    async def unserved_desks(self) -> list[str]:
-        """The desks that have work, and no owner with a live lease."""
+    async def _leases(self, where: str, argument: str) -> list[Lease]:
+        sql = f"SELECT runner, process, expires_at <= {self._store.NOW} FROM midturn_leases"
+        return [Lease(*row) for row in await self._store.read(f"{sql} WHERE {where}", argument)]
+
+    async def desks_with_work(self, now: datetime) -> dict[str, str | None]:
+        """Each desk that has work or a due timer, with its owner. The last written comes last."""
         rows = await self._store.read(
-            "SELECT desk FROM midturn_work WHERE has_work AND NOT EXISTS "
-            "(SELECT 1 FROM midturn_leases "
-            f"WHERE runner = owner AND expires_at > {self._store.NOW})"
+            "SELECT coalesce(name, desk), owner FROM "
+            "(SELECT desk, owner FROM midturn_work WHERE has_work "
+            "UNION ALL SELECT desk, owner FROM midturn_work WHERE due_at <= $1) AS work "
+            "JOIN midturn_desks USING (desk) JOIN midturn_events USING (desk, seq) "
+            "ORDER BY position",
+            now.timestamp(),
         )
-        return [row[0] for row in rows]
+        return {row[0]: row[1] for row in rows}

@@ -35,7 +35,8 @@ PING_SECONDS = 30
 
 _LOCK = "SELECT pg_advisory_lock_shared(hashtextextended($1, 0)) WHERE pg_backend_pid() = $2"
 _UNLOCKED = """SELECT address FROM unnest($1::text[]) address
-    WHERE pg_try_advisory_xact_lock(hashtextextended(address, 0))"""
+    WHERE hashtextextended(address, 0) NOT IN
+        (SELECT classid::int8 << 32 | objid::int8 FROM pg_locks WHERE locktype = 'advisory')"""
 _NOTIFY = "SELECT pg_notify(c, p) FROM unnest($1::text[], $2::text[]) n (c, p)"
 
 
@@ -118,8 +119,9 @@ class Notifier:
         self._dead -= set(addresses) - unlocked
         if unlocked - self._dead:
             await asyncio.sleep(GRACE_SECONDS)
-            self._dead = unlocked = await self._unlocked(unlocked)
-        return set(unlocked)
+            unlocked = await self._unlocked(unlocked)
+            self._dead |= unlocked
+        return unlocked
 
     async def _unlocked(self, addresses: Collection[str]) -> set[str]:
         return {row[0] for row in await self._pool.fetch(_UNLOCKED, list(addresses))}
