@@ -101,6 +101,7 @@ class Desk:
         finally:
             with suppress(Exception):
                 await uninterrupted(client.disconnect())
+            await uninterrupted(conversation.close())
 
     async def _run(self, client: ClaudeSDKClient, turn: Turn, conversation: Conversation) -> None:
         async for message in run_turn(client, turn, every_result=True):
@@ -117,6 +118,7 @@ class Desk:
             try:
                 await client.connect()
             except Exception as error:
+                await conversation.close()
                 if (attempt := attempt + 1) == CONNECT_TRIES:
                     raise
                 log.warning("Desk %r could not start its CLI: %r", self.inbox.name, error)

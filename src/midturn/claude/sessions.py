@@ -1,6 +1,5 @@
 """The SDK's `SessionStore`, on either of midturn's stores."""
 
-import json
 import time
 
 from claude_agent_sdk import (
@@ -14,39 +13,34 @@ from claude_agent_sdk import (
 )
 
 from midturn.bus.bus import EventBus, logs_of
-
-_SESSION = "FROM midturn_transcripts WHERE project = $1 AND session = $2"
+from midturn.stores.transcripts import Key, TranscriptTable
 
 
 class BusSessionStore(SessionStore):
-    """Keeps transcripts beside the logs, so that a conversation can follow its desk to any host."""
+    """Keeps transcripts beside the logs, so that a conversation can follow its desk to any host.
+
+    Args:
+        bus: Whose store to use. It must be open whenever a method is called.
+    """
 
     def __init__(self, bus: EventBus) -> None:
         self._bus = bus
 
+    @property
+    def _table(self) -> TranscriptTable:
+        return TranscriptTable(logs_of(self._bus).store)
+
     async def append(self, key: SessionKey, entries: list[SessionStoreEntry]) -> None:
         if entries:
-            await logs_of(self._bus).store.write(
-                "INSERT INTO midturn_transcripts (project, session, subpath, mtime, entries) "
-                "VALUES ($1, $2, $3, $4, $5)",
-                *(key["project_key"], key["session_id"], key.get("subpath", "")),
-                *(time.time_ns() // 1_000_000, json.dumps(entries)),
-            )
+            await self._table.append(_key(key), entries, time.time_ns() // 1_000_000)
 
     async def load(self, key: SessionKey) -> list[SessionStoreEntry] | None:
-        rows = await logs_of(self._bus).store.read(
-            f"SELECT entries {_SESSION} AND subpath = $3 ORDER BY id",
-            *(key["project_key"], key["session_id"], key.get("subpath", "")),
-        )
-        return [entry for (batch,) in rows for entry in json.loads(batch)] or None
+        batches = [batch async for batch in self._table.newest_first(_key(key))]
+        return [entry for batch in reversed(batches) for entry in batch] or None
 
     async def list_sessions(self, project_key: str) -> list[SessionStoreListEntry]:
-        rows = await logs_of(self._bus).store.read(
-            "SELECT session, max(mtime) FROM midturn_transcripts "
-            "WHERE project = $1 AND subpath = '' GROUP BY session",
-            project_key,
-        )
-        return [{"session_id": session, "mtime": mtime} for session, mtime in rows]
+        sessions = await self._table.sessions(project_key)
+        return [{"session_id": session, "mtime": mtime} for session, mtime in sessions.items()]
 
     async def list_session_summaries(self, project_key: str) -> list[SessionSummaryEntry]:
         summaries = []
@@ -57,16 +51,11 @@ class BusSessionStore(SessionStore):
         return summaries
 
     async def list_subkeys(self, key: SessionListSubkeysKey) -> list[str]:
-        sql = f"SELECT DISTINCT subpath {_SESSION} AND subpath != ''"
-        return [
-            row[0]
-            for row in await logs_of(self._bus).store.read(
-                sql, key["project_key"], key["session_id"]
-            )
-        ]
+        return await self._table.subpaths(key["project_key"], key["session_id"])
 
     async def delete(self, key: SessionKey) -> None:
-        await logs_of(self._bus).store.write(
-            f"DELETE {_SESSION} AND $3 IN ('', subpath)",
-            *(key["project_key"], key["session_id"], key.get("subpath", "")),
-        )
+        await self._table.delete(_key(key))
+
+
+def _key(key: SessionKey) -> Key:
+    return Key(key["project_key"], key["session_id"], key.get("subpath", ""))
