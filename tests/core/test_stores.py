@@ -46,10 +46,10 @@ async def test_foreign_or_newer_file_is_refused_by_name_and_left_alone(path, kin
         if kind == "newer":
             await opened(path)
         db = apsw.Connection(path)
-        db.execute("CREATE TABLE theirs (x); PRAGMA user_version = 2")
+        db.execute("CREATE TABLE theirs (x); PRAGMA user_version = 3")
         db.close()
     before = Path(path).read_bytes()
-    with pytest.raises(StoreFormatError, match=r"desks\.db (has format 2|is not a midturn store)"):
+    with pytest.raises(StoreFormatError, match=r"desks\.db (has format 3|is not a midturn store)"):
         await opened(path)
     assert Path(path).read_bytes() == before
 
@@ -92,8 +92,8 @@ async def test_strict_isolation_level_costs_no_send(server):
 
 async def test_newer_postgres_format_is_refused(server):
     await opened(url := server.new_database())
-    server.psql(url, "-c", "UPDATE midturn_store SET format = 2")
-    with pytest.raises(StoreFormatError, match="format 2"):
+    server.psql(url, "-c", "UPDATE midturn_store SET format = 3")
+    with pytest.raises(StoreFormatError, match="format 3"):
         await opened(url)
 
 

@@ -10,6 +10,9 @@ import unicodedata
 from midturn.base.errors import InvalidInputError
 from midturn.base.validation import LABEL, parse
 
+FLOOR = "*"
+"""The name of the log that belongs to all desks. No desk can have it."""
+
 
 def desk_name(name: str) -> str:
     """A name as it was typed, without the spaces around it, or the reason that it is none."""
@@ -20,7 +23,7 @@ def desk_name(name: str) -> str:
             f"desk: {name!r} must have a letter or digit, hold only those and . _ - + : @, "
             "and not start with . : or @"
         )
-    return desk_key(clean)
+    return clean
 
 
 def desk_key(name: str) -> str:

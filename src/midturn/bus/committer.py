@@ -1,16 +1,13 @@
 """Group commit: the desks that queued commands while the store was busy share one commit."""
 
 import asyncio
+from collections.abc import Coroutine
 from functools import partial
-from typing import TYPE_CHECKING
+from typing import Any, Protocol
 
-from midturn.base.tasks import Background
 from midturn.bus.changes import Changes
-from midturn.stores.base import BatchResult, Store
+from midturn.stores.base import Append, BatchResult, Store
 from midturn.values.settings import Settings, over
-
-if TYPE_CHECKING:
-    from midturn.bus.journal import Journal, Proposal
 
 LANES = 2
 """The store writes one batch while the event loop prepares the next."""
@@ -18,17 +15,38 @@ CROWD = 32
 """More desks than this are split between the lanes."""
 
 
+class Writer(Protocol):
+    """One that has something to append to the desk with this `key`, or may have."""
+
+    key: str
+
+    def propose(self) -> Append | None: ...
+
+    def appended(self, outcome: bool | Exception) -> None:
+        """Whether the proposal was stored or lost to another writer, or why that is not known."""
+
+
 class Committer:
     def __init__(self, store: Store, changes: Changes, defaults: Settings) -> None:
         self.store, self.changes, self.in_force = store, changes, over(defaults)
         self.loop = asyncio.get_running_loop()
-        self._ready: list[Journal] = []
+        self._ready: list[Writer] = []
         self._free_lanes, self._scheduled = LANES, False
-        self.background = Background()
+        self._tasks: set[asyncio.Task[None]] = set()
+        self._progress = asyncio.Event()
 
-    def enlist(self, journal: "Journal") -> None:
-        self._ready.append(journal)
+    def enlist(self, writer: Writer) -> None:
+        self._ready.append(writer)
         self._schedule()
+
+    def start(self, work: Coroutine[Any, Any, None]) -> None:
+        """Run a writer's reads in the background. `close` waits for them."""
+        self._tasks.add(task := self.loop.create_task(work))
+        task.add_done_callback(self._ended)
+
+    def _ended(self, task: asyncio.Task[None]) -> None:
+        self._tasks.discard(task)
+        self._progress.set()
 
     def _schedule(self) -> None:
         if not self._scheduled:
@@ -40,23 +58,29 @@ class Committer:
         while self._ready and self._free_lanes:
             share = max(CROWD, -(-len(self._ready) // self._free_lanes))
             ready, self._ready = self._ready[:share], self._ready[share:]
-            if proposals := [proposal for journal in ready if (proposal := journal.propose())]:
+            writers: dict[str, Writer] = {}
+            batch = []
+            for writer in ready:
+                if writer.key in writers:  # the same desk, by another spelling
+                    self._ready.append(writer)
+                elif append := writer.propose():
+                    writers[writer.key] = writer
+                    batch.append(append)
+            if batch:
                 self._free_lanes -= 1
-                batch = [proposal.append for proposal in proposals]
-                self.store.append(batch, partial(self._finish, proposals))
+                self.store.append(batch, partial(self._finish, writers))
+        self._progress.set()
 
-    def _finish(self, proposals: list["Proposal"], outcome: BatchResult) -> None:
-        for proposal in proposals:
-            if isinstance(outcome, Exception):
-                proposal.journal.failed(proposal.commands, outcome)
-            elif proposal.append.desk in outcome:
-                self.background.start(proposal.journal.conflicted(proposal))
-            else:
-                proposal.journal.committed(proposal)
+    def _finish(self, writers: dict[str, Writer], outcome: BatchResult) -> None:
+        for key, writer in writers.items():
+            writer.appended(outcome if isinstance(outcome, Exception) else key not in outcome)
         self.changes.appended()
         self._free_lanes += 1
         self._schedule()  # after the senders just answered have sent again
 
     async def close(self) -> None:
-        while self._ready or self._free_lanes < LANES or self.background.tasks:
-            await asyncio.sleep(0.001)
+        """Wait until every command has its answer."""
+        self.store.home.check()
+        while self._ready or self._free_lanes < LANES or self._tasks:
+            self._progress.clear()
+            await self._progress.wait()

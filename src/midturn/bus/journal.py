@@ -1,8 +1,10 @@
 """Running rules against a desk's log.
 
-A rule decides on the state that this process last saw, and its events are appended at that seq. If
-another process got there first, the journal catches up and the rule decides again. A rule that
-appends nothing is checked by a read instead. Either way its answer held at some moment of the call.
+A rule decides on the state that this process last saw, and its events are appended if the log still
+ends there. If another process got there first, the journal catches up and the rule decides again;
+if that happens right after a read, the journal first waits for its turn (see `stores/line.py`). A
+rule that appends nothing is answered from a state that was read during the call. Either way its
+answer held at some moment of the call, and no other writer can put that moment off for ever.
 """
 
 import asyncio
@@ -12,24 +14,30 @@ from dataclasses import dataclass
 from datetime import UTC, datetime
 from typing import Any, TypeVar
 
-from pydantic import TypeAdapter
-
-from midturn.base.errors import LogDamagedError, StoreUnavailableError
-from midturn.base.tasks import resolve
-from midturn.bus import telemetry
+from midturn.base.errors import StoreUnavailableError
+from midturn.base.names import desk_key
+from midturn.base.tasks import log, resolve
+from midturn.bus import snapshots, telemetry
 from midturn.bus.changes import PAGE
 from midturn.bus.committer import Committer
+from midturn.bus.folding import Folding
+from midturn.rules import controls
 from midturn.rules.draft import Draft
-from midturn.rules.fold import fold
 from midturn.rules.state import DeskState
-from midturn.stores.base import Append
-from midturn.values.events import Event
+from midturn.stores.base import Append, Work
+from midturn.stores.line import Place
+from midturn.stores.pages import Page
+from midturn.values.events import Event, EventKind
 
 T = TypeVar("T")
 
 SNAPSHOT_BYTES = 16 * 1024
+LOST_EVENTS = (
+    "The store lost events that it had accepted, as after a failover or a restore. "
+    "Check what was sent and done, then resume."
+)
 
-_SNAPSHOT = TypeAdapter(DeskState)
+_DELETES = (EventKind.PRUNED, EventKind.ERASED)
 
 
 @dataclass(slots=True)
@@ -38,13 +46,14 @@ class Command:
     blobs: Mapping[str, bytes] | None
     answer: asyncio.Future[Any]
     outcome: Any = None
+    fresh: bool = False
+    """The log has been read since it was asked."""
 
 
 @dataclass(slots=True)
 class Proposal:
     """What a desk's queued commands decided."""
 
-    journal: "Journal"
     commands: list[Command]
     drafts: list[Draft]
     append: Append
@@ -55,17 +64,21 @@ class Journal:
     """One desk's log as this process sees it. `state` is always a committed one."""
 
     def __init__(self, name: str, committer: Committer) -> None:
-        self.state = DeskState(name)
-        self.head = committer.changes.head(name)
+        self.state, self.key = DeskState(name), desk_key(name)
+        self.head = committer.changes.head(self.key)
         self._committer, self._store = committer, committer.store
+        self._place = Place(self._store, self.key)
         self._queue: list[Command] = []
-        self._busy = self._loaded = False
+        self._proposal: Proposal
+        self._busy = self._loaded = self._must_halt = False
+        self._doubts = self.head.doubts
         self._snapshot_seq = self._snapshot_size = self._since_snapshot = 0
 
     def run(
         self, rule: Callable[[Draft], T], blobs: Mapping[str, bytes] | None = None
     ) -> asyncio.Future[T]:
         """Commit what `rule` emits, then give its result. If cancelled, it may still commit."""
+        self._store.home.check()
         answer: asyncio.Future[T] = self._committer.loop.create_future()
         self._queue.append(Command(rule, blobs, answer))
         if not self._busy:
@@ -78,11 +91,12 @@ class Journal:
 
     async def until(self, ready: Callable[[DeskState], object], by: datetime | None = None) -> None:
         """Follow the log until `ready` holds, or the time `by`. `head.wake()` asks it again."""
+        self._store.home.check()
         seconds = (by - datetime.now(UTC)).total_seconds() if by else None
         with suppress(TimeoutError):
             async with asyncio.timeout(seconds):
                 while not ready(self.state):
-                    if self.head.value > self.state.seq or not self._loaded:
+                    if self._is_behind() or self._must_halt:
                         await self._refresh_or_pause()
                     else:
                         await self.head.woken()
@@ -93,24 +107,38 @@ class Journal:
         except StoreUnavailableError:
             await asyncio.sleep(0.25)
 
+    def _is_behind(self) -> bool:
+        head = self.head
+        return not self._loaded or head.value > self.state.seq or head.doubts != self._doubts
+
     def draft(self, state: DeskState | None = None) -> Draft:
         return Draft(state or self.state, datetime.now(UTC), self._committer.in_force)
 
     # What follows runs for one batch of commands at a time.
 
     def _next(self) -> None:
-        self._busy = bool(self._queue)
-        if self._busy and (not self._loaded or self.head.value > self.state.seq):
-            self._committer.background.start(self.recover([]))
-        elif self._busy:
+        self._busy = bool(self._queue or self._place.writer)
+        if not self._busy:
+            return
+        if not self._queue:
+            self._committer.start(self._leave_line())
+        elif self._is_behind():
+            self._committer.start(self._read_for([]))
+        else:
             self._committer.enlist(self)
 
-    def propose(self) -> Proposal | None:
+    async def _leave_line(self) -> None:
+        await self._place.leave()
+        self._next()
+
+    def propose(self) -> Append | None:
         """Run the queued rules. With nothing to append, see to the commands here."""
         commands, self._queue = self._queue, []
-        state, drafts, size, pruned = self.state, [], 0, False
-        entries: list[Event] = []
+        state, drafts = self.state, []
         blobs: dict[str, bytes] = {}
+        if self._must_halt:
+            controls.halt(draft := self.draft(), LOST_EVENTS, "midturn")
+            state, drafts = draft.desk, [draft]
         for command in commands:
             if command.answer.cancelled():
                 continue
@@ -123,104 +151,117 @@ class Journal:
             if draft.entries:
                 state = draft.desk
                 drafts.append(draft)
-                entries += draft.entries
                 blobs.update(command.blobs or ())
-        if not entries:
-            self._committer.background.start(self._verify(commands))
+        if not (entries := [entry for draft in drafts for entry in draft.entries]):
+            self._answer_without_append(commands)
             return None
-        for entry in entries:
-            size += len(entry.body)
-            pruned |= entry.kind == "pruned"  # a snapshot is all that is left of those events
-        due = pruned or self._snapshot_pays(state, size)
-        snapshot = _SNAPSHOT.dump_json(state, exclude_defaults=True).decode() if due else None
-        work = state.has_work, state.owner
-        changed = work != (self.state.has_work, self.state.owner)
-        append = Append(state.name, entries, work if changed else None, snapshot, blobs)
-        return Proposal(self, commands, drafts, append, size)
+        size = sum([len(entry.body) for entry in entries])
+        snapshot = snapshots.dump(state) if self._needs_snapshot(state, entries, size) else None
+        work = None if (work := _work(state)) == _work(self.state) else work
+        append = Append(self.key, entries, work, snapshot, blobs, self._place.writer)
+        self._proposal = Proposal(commands, drafts, append, size)
+        return append
 
-    def _snapshot_pays(self, state: DeskState, size: int) -> bool:
-        """Whether it would be cheaper to read than the log since the last one."""
+    def _answer_without_append(self, commands: list[Command]) -> None:
+        self._must_halt = False  # if it was set, the desk is halted already
+        for command in commands:
+            if command.fresh:
+                resolve(command.answer, command.outcome)
+        if unanswered := [command for command in commands if not command.answer.done()]:
+            self._committer.start(self._read_for(unanswered))
+        else:
+            self._next()
+
+    def _needs_snapshot(self, state: DeskState, entries: list[Event], size: int) -> bool:
+        """Whether the last one is about to lose its place in the log, or a new one would pay."""
         shorter = state.seq - self._snapshot_seq > 2 * len(state.messages)
-        return shorter and self._since_snapshot + size > max(SNAPSHOT_BYTES, self._snapshot_size)
+        pays = shorter and self._since_snapshot + size > max(SNAPSHOT_BYTES, self._snapshot_size)
+        return pays or any(entry.kind in _DELETES for entry in entries)
 
-    def committed(self, proposal: Proposal) -> None:
+    def appended(self, outcome: bool | Exception) -> None:
+        proposal = self._proposal
+        del self._proposal
+        if isinstance(outcome, Exception):
+            self._fail(proposal.commands, outcome)
+        elif outcome:
+            self._committed(proposal)
+        else:
+            self._committer.start(self._read_for(proposal.commands, lost=proposal))
+
+    def _committed(self, proposal: Proposal) -> None:
         before, snapshot = self.state, proposal.append.snapshot
-        self.state = proposal.drafts[-1].desk
+        self.state, self._must_halt = proposal.drafts[-1].desk, False
         self._since_snapshot += proposal.size
         if snapshot:
-            self._note_snapshot(self.state, snapshot)
+            self._snapshot_seq, self._snapshot_size = self.state.seq, len(snapshot)
+            self._since_snapshot = 0
+        if proposal.append.writer:
+            self._place.used()
         for command in proposal.commands:
             resolve(command.answer, command.outcome)
         self.head.reach(self.state.seq)
         self._next()
         telemetry.observe(before, proposal.drafts)
 
-    def _note_snapshot(self, state: DeskState, snapshot: str) -> None:
-        self._snapshot_seq, self._snapshot_size, self._since_snapshot = state.seq, len(snapshot), 0
-
-    def failed(self, commands: list[Command], error: Exception) -> None:
+    def _fail(self, commands: list[Command], error: Exception) -> None:
         for command in commands:
             resolve(command.answer, error)
         self._next()
 
-    async def conflicted(self, proposal: Proposal) -> None:
-        first = proposal.append.entries[0]
-        try:
-            found = await self._store.events(self.state.name, first.seq - 1, 1)
-        except Exception as error:
-            return self.failed(proposal.commands, error)
-        if found and found[0].hash == first.hash:  # ours: only the answer to the commit was lost
-            return self.committed(proposal)
-        self._loaded = bool(found)  # a shorter log than ours was restored from a backup
-        return await self.recover(proposal.commands)
-
-    async def recover(self, commands: list[Command]) -> None:
+    async def _read_for(self, commands: list[Command], lost: Proposal | None = None) -> None:
         """Catch up with the log, then decide these commands and the queued ones."""
+        try:
+            if lost and any(command.fresh for command in commands):
+                await self._place.wait_for_turn()
+            asked = commands + self._queue
+            was_ours = await self._catch_up(lost.append.entries[0] if lost else None)
+        except Exception as error:
+            queued, self._queue = self._queue, []
+            return self._fail(commands + queued, error)
+        if lost and was_ours:
+            return self._committed(lost)
+        for command in asked:
+            command.fresh = True
         self._queue[:0] = commands
-        try:
-            await self._catch_up()
-        except Exception as error:
-            commands, self._queue = self._queue, []
-            self.failed(commands, error)
-        else:
-            self._committer.enlist(self)
+        return self._committer.enlist(self)
 
-    async def _verify(self, commands: list[Command]) -> None:
-        seen = self.state.seq
-        try:
-            await self._catch_up()
-        except Exception as error:
-            return self.failed(commands, error)
-        if self.state.seq != seen:
-            self._queue[:0] = commands
+    async def _catch_up(self, own: Event | None) -> bool:
+        """Or stop and say so, if the log goes on with `own`: the answer to that commit was lost."""
+        known, doubts = max(self.head.value, self.state.seq), self.head.doubts
+        if self._loaded:
+            folding = Folding(self._store, self.state)
+            page = await folding.next_page()
+            if own and page and page.rows[0][1] == own.hash:
+                return True
+            folding.state = self.state.fork() if page else self.state
+            if page.end.seq - self.state.seq <= PAGE and await folding.fold(page):
+                self._since_snapshot += folding.size
+                self.state = folding.state
+            else:  # far behind, pruned, or no longer the log that this process knew
+                self._must_halt |= _has_lost(page, self.state)
+                await self._load()
         else:
-            for command in commands:
-                resolve(command.answer, command.outcome)
-        return self._next()
+            await self._load()
+        if self.state.seq < known:
+            self._must_halt, self.head.value = True, self.state.seq
+        if self._must_halt:
+            log.error("Halting desk %r: the store has lost events", self.state.name)
+        self._doubts = doubts
+        self.head.reach(self.state.seq)
+        return False
 
-    async def _catch_up(self) -> None:
-        name = self.state.name
-        while True:
-            state = self.state
-            if not self._loaded:
-                snapshot = await self._store.snapshot(name)
-                state = _SNAPSHOT.validate_json(snapshot) if snapshot else DeskState(name)
-                self._note_snapshot(state, snapshot or "")
-                self.head.value = min(self.head.value, state.seq)
-            events = await self._store.events(name, state.seq, PAGE)
-            broken = bool(events) and events[0].seq != state.seq + 1
-            if self._loaded and (broken or len(events) == PAGE):
-                self._loaded = False  # pruned, or far behind: start from the snapshot
-                continue
-            if broken:
-                raise LogDamagedError(self._store.name, f"desk {name!r} has lost events")
-            state = state.fork() if events else state
-            while events:
-                for event in events:
-                    fold(state, event)
-                    self._since_snapshot += len(event.body)
-                full = len(events) == PAGE
-                events = await self._store.events(name, state.seq, PAGE) if full else []
-            self.state, self._loaded = state, True
-            self.head.reach(state.seq)
-            return
+    async def _load(self) -> None:
+        folding, seq, size = await snapshots.restore(self._store, self.state.name)
+        self.state, self._loaded = folding.state, True
+        self._snapshot_seq, self._snapshot_size, self._since_snapshot = seq, size, folding.size
+
+
+def _has_lost(page: Page, state: DeskState) -> bool:
+    """Whether the page after a state shows that the state's last event is not in the log."""
+    if first := next(iter(page), None):
+        return first.seq == state.seq + 1 and first.prev_hash != state.hash
+    return (page.end.seq, page.end.hash) != (state.seq, state.hash)
+
+
+def _work(state: DeskState) -> Work:
+    return Work(state.has_work, state.owner, None)

@@ -6,64 +6,70 @@ thus appear in order, which a sequence cannot promise, and a reader of all desks
 """
 
 from collections.abc import Callable, Sequence
-from urllib.parse import parse_qs, urlsplit
 
 from midturn.base.errors import InvalidInputError, NotFoundError, StoreFormatError
 from midturn.base.tasks import Background
-from midturn.stores import base
-from midturn.stores.base import Append, BatchResult, Row, Rows, Store
+from midturn.stores import base, migrations, schema
+from midturn.stores.base import Append, BatchResult, Row, SideRows, Store
 from midturn.stores.notifier import Notifier
 from midturn.stores.pool import Pool
+from midturn.stores.urls import parse_url
 
-_WON = "WHERE desk IN (SELECT desk FROM won)"
-_WORK = f"SELECT * FROM unnest($6::text[], $7::bool[], $8::text[]) w (desk) {_WON}"
-_SNAPSHOTS = f"SELECT * FROM unnest($9::text[], $10::text[]) s (desk) {_WON}"
-_BLOBS = (
-    f"SELECT * FROM unnest($11::text[], $12::text[], $13::int8[], $14::bytea[]) b (desk) {_WON}"
-)
+_CREATE = f"""DO $$ BEGIN
+    PERFORM pg_advisory_xact_lock(hashtext('midturn'));
+    {schema.POSTGRES}
+    INSERT INTO midturn_store VALUES ({schema.FORMAT}, gen_random_uuid());
+EXCEPTION WHEN duplicate_table OR unique_violation THEN -- another process was first
+END $$"""
+
+
+def _of_winners(first: int, *types: str) -> str:
+    """The rows that the parameters from `first` on hold, a column each, for the desks that won."""
+    arrays = ", ".join(f"${n}::{type_}[]" for n, type_ in enumerate(types, first))
+    return f"SELECT * FROM unnest({arrays}) r (desk) WHERE desk IN (TABLE won)"
+
+
 _APPEND = f"""
 WITH clock AS (
-    UPDATE midturn_clock SET position = position + cardinality($1::text[])
+    UPDATE midturn_clock SET last_position = last_position + cardinality($1::text[])
     WHERE current_setting('synchronous_commit') != 'off'
         OR set_config('synchronous_commit', 'on', true) = 'on'
-    RETURNING position - cardinality($1::text[]) AS start
-), entries AS (
-    SELECT start + n AS position, desk, seq, trigger_id, hash, body
-    FROM clock, unnest($1::text[], $2::int8[], $3::text[], $4::text[], $5::text[])
-        WITH ORDINALITY e (desk, seq, trigger_id, hash, body, n)
+    RETURNING last_position - cardinality($1::text[]) AS start
 ), heads AS (
-    SELECT desk, min(seq) - 1 AS expected, max(seq) AS seq FROM entries GROUP BY desk
+    SELECT h.* FROM clock, unnest(
+        $6::text[], $7::int8[], $8::text[], $9::text[], $10::text[], $11::bool[]
+    ) h (desk, seq, hash, name, prev_hash, has_turn)
+    WHERE has_turn OR desk NOT IN (
+        SELECT desk FROM midturn_line WHERE expires_at > {schema.POSTGRES_NOW}
+    )
 ), moved AS (
-    UPDATE midturn_desks d SET seq = h.seq FROM heads h
-    WHERE d.desk = h.desk AND d.seq = expected RETURNING d.desk
+    UPDATE midturn_desks d SET seq = h.seq, hash = h.hash FROM heads h
+    WHERE d.desk = h.desk AND d.hash = prev_hash RETURNING d.desk
 ), begun AS (
-    INSERT INTO midturn_desks SELECT desk, seq FROM heads WHERE expected = 0
+    INSERT INTO midturn_desks SELECT desk, seq, hash, name FROM heads WHERE prev_hash = ''
     ON CONFLICT DO NOTHING RETURNING desk
 ), won AS (TABLE moved UNION ALL TABLE begun),
-events AS (INSERT INTO midturn_events SELECT * FROM entries {_WON}),
-work AS ({base.PUT_WORK.format(_WORK)}),
-snapshots AS ({base.PUT_SNAPSHOTS.format(_SNAPSHOTS)}),
-blobs AS ({base.PUT_BLOBS.format(_BLOBS)})
-TABLE won"""
-_WIDTHS = (5, 3, 2, 4)  # of each table's rows
+events AS (
+    INSERT INTO midturn_events SELECT start + n, desk, seq, trigger_id, hash, body
+    FROM clock, unnest($1::text[], $2::int8[], $3::text[], $4::text[], $5::text[])
+        WITH ORDINALITY e (desk, seq, trigger_id, hash, body, n)
+    WHERE desk IN (TABLE won)
+)"""
+_SIDE_STATEMENTS = (
+    (base.PUT_WORK, ("text", "bool", "text", "float8")),
+    (base.PUT_SNAPSHOTS, ("text", "text")),
+    (base.PUT_BLOBS, ("text", "text", "int8", "bytea")),
+    (base.LEAVE_LINE, ("text", "text")),
+)
 
 
 class PostgresStore(Store):
-    NOW = "extract(epoch FROM clock_timestamp())"
+    NOW = schema.POSTGRES_NOW
 
     def __init__(self, url: str) -> None:
-        self._commits = Background()
-        try:
-            parts = urlsplit(url)
-            parse_qs(parts.query, strict_parsing=True)
-            if "@" in parts.path + parts.fragment or url.count("@") != ("@" in parts.netloc):
-                raise ValueError  # part of the password would be taken for the host, and shown
-        except ValueError:
-            raise InvalidInputError(
-                "The PostgreSQL URL is malformed. Percent-encode any @ / ? # & [ ] in its password."
-            ) from None
-        self.name = f"postgresql://{parts.netloc.rpartition('@')[2]}{parts.path}"
-        self._pool = Pool(url, self.name)
+        address = parse_url(url)
+        super().__init__(address.name)
+        self._pool, self._commits = Pool(address), Background()
         self.bell: Notifier = Notifier(self._pool)
 
     async def open(self, *, create: bool) -> None:
@@ -75,26 +81,46 @@ class PostgresStore(Store):
         if not exists:
             if not create:
                 raise NotFoundError("store at", self.name)
-            await self.write(_creation())
-        if (version := (await self.read("SELECT format FROM midturn_store"))[0][0]) > base.FORMAT:
+            await self.write(_CREATE)
+        if await self._format() == 1:
+            await self._upgrade()
+
+    async def _format(self) -> int:
+        version: int = (await self.read("SELECT format FROM midturn_store"))[0][0]
+        if version > schema.FORMAT:
             raise StoreFormatError(self.name, version)
+        return version
+
+    async def _upgrade(self) -> None:
+        async with self._pool.apart() as connection:  # without the pool's time limit
+            await connection.execute(migrations.POSTGRES)
+        if await self._format() == 1:
+            runners = await self.read(migrations.LIVE_RUNNERS.format(now=self.NOW))
+            raise migrations.in_use(self.name, [runner for (runner,) in runners])
 
     async def close(self) -> None:
+        self.home.check()
         await self._commits.finish()
         await self.bell.close()
         await self._pool.close()
 
     async def read(self, sql: str, *args: object) -> Sequence[Row]:
+        self.home.check()
         return await self._pool.fetch(sql, *args)
 
     async def write(self, sql: str, *args: object) -> None:
         await self.read(sql, *args)
 
+    async def scrub(self) -> None:
+        """PostgreSQL's own VACUUM and WAL recycling decide when deleted rows leave the disk."""
+
     def append(self, batch: Sequence[Append], done: Callable[[BatchResult], None]) -> None:
         async def commit() -> None:
             outcome: BatchResult = RuntimeError("The commit was cancelled.")
             try:
-                outcome = await self._append(batch)
+                won = await self.read(*_statement(batch))
+                self.bell.ring()
+                outcome = {a.key for a in batch} - {key for (key,) in won}
             except Exception as error:
                 outcome = error
             finally:
@@ -102,23 +128,23 @@ class PostgresStore(Store):
 
         self._commits.start(commit())
 
-    async def _append(self, batch: Sequence[Append]) -> set[str]:
-        tables = zip(Rows.of(batch), _WIDTHS, strict=True)
-        columns = [[row[n] for row in rows] for rows, width in tables for n in range(width)]
-        won = await self.read(_APPEND, *columns)
-        self.bell.ring()
-        return {a.desk for a in batch} - {row[0] for row in won}
 
-    async def scrub(self) -> None:
-        """PostgreSQL's own VACUUM and WAL recycling decide when deleted rows leave the disk."""
-
-
-def _creation() -> str:
-    types = {"integer": "BIGINT", "serial": "BIGINT GENERATED ALWAYS AS IDENTITY", "bytes": "BYTEA"}
-    return f"""DO $$ BEGIN
-        PERFORM pg_advisory_xact_lock(hashtext('midturn'));
-        {base.SCHEMA.format(**types, clustered="")}
-        CREATE TABLE midturn_clock AS SELECT 0::bigint AS position;
-        INSERT INTO midturn_store VALUES ({base.FORMAT}, gen_random_uuid());
-    EXCEPTION WHEN duplicate_table OR unique_violation THEN -- another process was first
-    END $$"""
+def _statement(batch: Sequence[Append]) -> tuple[str, *tuple[object, ...]]:
+    """SQL and its arguments. It names only the tables that it needs, which is quicker to plan."""
+    events = [
+        (a.key, e.seq, e.payload.get("trigger_id"), e.hash, e.body)
+        for a in batch
+        for e in a.entries
+    ]
+    heads = [
+        (a.key, last.seq, last.hash, last.desk, a.entries[0].prev_hash, bool(a.writer))
+        for a in batch
+        for last in a.entries[-1:]
+    ]
+    sql, columns = _APPEND, [*zip(*events, strict=True), *zip(*heads, strict=True)]
+    for (statement, types), rows in zip(_SIDE_STATEMENTS, SideRows.of(batch), strict=True):
+        if rows:
+            first = len(columns) + 1
+            sql += f", side{first} AS ({statement.format(_of_winners(first, *types))})"
+            columns += zip(*rows, strict=True)
+    return f"{sql} TABLE won", *columns

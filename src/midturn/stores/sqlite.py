@@ -8,8 +8,9 @@ import json
 import secrets
 import time
 from collections.abc import Callable, Sequence
-from contextlib import suppress
+from contextlib import ExitStack, suppress
 from functools import cache
+from hashlib import sha256
 from itertools import chain
 from pathlib import Path
 from typing import Any
@@ -22,41 +23,37 @@ from midturn.base.errors import (
     StoreFormatError,
     StoreUnavailableError,
 )
-from midturn.stores import base
-from midturn.stores.base import Append, BatchResult, Row, Rows, Store
+from midturn.stores import base, migrations, schema
+from midturn.stores.base import Append, BatchResult, Row, SideRows, Store
 from midturn.stores.doorbell import Doorbell
+from midturn.stores.guard import FileGuard
 from midturn.stores.thread import JobThread
 
 APPLICATION_ID = int.from_bytes(b"mdtn")
 BUSY_SECONDS = 5
 ROWS_A_STATEMENT = 500
 
-_HEAD = "coalesce((SELECT seq FROM midturn_desks WHERE desk = {}), 0)"
-_GAPLESS = f"""
-CREATE TRIGGER midturn_gapless BEFORE INSERT ON midturn_events BEGIN
-    SELECT raise(ABORT, 'the log has moved on') WHERE new.seq - 1 != {_HEAD.format("new.desk")};
-    INSERT INTO midturn_desks (desk, seq) VALUES (new.desk, new.seq)
-    ON CONFLICT DO UPDATE SET seq = new.seq;
-END"""
-_MOVED_ON = f"SELECT key FROM json_each(?) WHERE value != {_HEAD.format('key')}"
-_ADD_EVENTS = "INSERT INTO midturn_events (desk, seq, trigger_id, hash, body) {}"
-_STATEMENTS = (_ADD_EVENTS, base.PUT_WORK, base.PUT_SNAPSHOTS, base.PUT_BLOBS)
+_ADD_EVENTS = "INSERT INTO midturn_append {}"
+_SIDE_STATEMENTS = (base.PUT_WORK, base.PUT_SNAPSHOTS, base.PUT_BLOBS, base.LEAVE_LINE)
+_LOST = """SELECT key FROM json_each(?)
+    WHERE value IS NOT (SELECT hash FROM midturn_desks WHERE desk = key)"""
 
 
 class SQLiteStore(Store):
     """Reads have a thread and a connection of their own, so they never wait for a commit."""
 
-    NOW = "unixepoch('subsec')"
+    NOW = schema.SQLITE_NOW
 
     def __init__(self, path: str) -> None:
         if path in ("", ":memory:"):
             raise InvalidInputError("A store must be a file: midturn keeps what it accepts.")
         self._path = Path(path).expanduser().resolve()
-        self.name = str(self._path)
+        super().__init__(str(self._path))
         self.bell = Doorbell(f"{self._path}-wake")
         self._writing = JobThread("midturn-write", self._translate)
         self._reading = JobThread("midturn-read", self._translate)
         self._connections: list[apsw.Connection] = []
+        self._guard: FileGuard
 
     def _translate(self, error: Exception) -> Exception:
         if isinstance(error, apsw.NotADBError):
@@ -80,12 +77,14 @@ class SQLiteStore(Store):
             with db:
                 if not db.pragma("schema_version"):  # another process may have won the race
                     self._create(db)
-        if db.pragma("application_id") != APPLICATION_ID:
-            raise StoreFormatError(self.name)
-        if (version := db.pragma("user_version")) > base.FORMAT:
-            raise StoreFormatError(self.name, version)
+        version = format_of(db, self.name)
         _enter_wal(db)
         self._reader = self._connect()
+        db.pragma("schema_version")  # the first read in WAL mode makes the files to guard
+        self._guard = FileGuard(self.name, BUSY_SECONDS)
+        if version == 1:
+            with self._guard, db:
+                self._upgrade(db)
 
     def _connect(self) -> apsw.Connection:
         db = apsw.Connection(self.name, flags=apsw.SQLITE_OPEN_READWRITE)
@@ -97,60 +96,115 @@ class SQLiteStore(Store):
 
     def _create(self, db: apsw.Connection) -> None:
         self._path.chmod(0o600)
-        types = {"integer": "INTEGER", "serial": "INTEGER", "bytes": "BLOB"}
-        db.execute(base.SCHEMA.format(**types, clustered="WITHOUT ROWID") + _GAPLESS)
-        db.execute("INSERT INTO midturn_store VALUES (?, ?)", (base.FORMAT, secrets.token_hex()))
+        db.execute(schema.SQLITE)
+        db.execute("INSERT INTO midturn_store VALUES (?, ?)", (schema.FORMAT, secrets.token_hex()))
         db.pragma("application_id", APPLICATION_ID)
-        db.pragma("user_version", base.FORMAT)
+        db.pragma("user_version", schema.FORMAT)
+
+    def _upgrade(self, db: apsw.Connection) -> None:
+        if db.pragma("user_version") != 1:  # another process was first
+            return
+        if runners := db.execute(migrations.LIVE_RUNNERS.format(now=self.NOW)).fetchall():
+            raise migrations.in_use(self.name, [str(runner) for (runner,) in runners])
+        db.create_scalar_function("sha256_hex", _sha256_hex, 1)
+        db.execute(migrations.SQLITE)
 
     async def close(self) -> None:
-        def close() -> None:
-            for db in reversed(self._connections):
-                db.close()
-
+        self.home.check()
         await self._reading.run(lambda: None, last=True)
-        await self._writing.run(close, last=True)
+        await self._writing.run(self._close, last=True)
+
+    def _close(self) -> None:
+        with ExitStack() as stack:
+            if guard := getattr(self, "_guard", None):
+                stack.callback(guard.close)
+                guard.stand_down()
+            for db in self._connections:
+                stack.callback(db.close)
 
     async def read(self, sql: str, *args: Any) -> Sequence[Row]:
-        sql = sql.replace("$", "?")
-        return await self._reading.run(lambda: self._reader.execute(sql, args).fetchall())
+        def read() -> Sequence[Row]:
+            self._guard.check()
+            return self._reader.execute(sql.replace("$", "?"), args).fetchall()
+
+        self.home.check()
+        return await self._reading.run(read)
 
     async def write(self, sql: str, *args: Any) -> None:
-        sql = sql.replace("$", "?")
-        await self._writing.run(lambda: self._writer.execute(sql, args).fetchall())
+        await self._change(lambda: self._writer.execute(sql.replace("$", "?"), args).fetchall())
+
+    async def scrub(self) -> None:
+        """`secure_delete` has overwritten the pages; their older versions are still in the WAL."""
+        await self._change(
+            lambda: self._writer.wal_checkpoint(mode=apsw.SQLITE_CHECKPOINT_TRUNCATE)
+        )
+
+    async def _change(self, job: Callable[[], object]) -> None:
+        def guarded() -> None:
+            with self._guard:
+                job()
+
+        self.home.check()
+        await self._writing.run(guarded)
 
     def append(self, batch: Sequence[Append], done: Callable[[BatchResult], None]) -> None:
         self._writing.start(lambda: self._append(batch), done)
 
     def _append(self, batch: Sequence[Append]) -> set[str]:
-        rows = Rows.of(batch)
-        try:
+        events: list[Row] = [
+            (
+                a.key,
+                e.desk,
+                e.prev_hash,
+                bool(a.writer),
+                e.seq,
+                e.payload.get("trigger_id"),
+                e.hash,
+                e.body,
+            )
+            for a in batch
+            for e in a.entries
+        ]
+        with self._guard:
             # Most batches are one statement: after each, this thread queues for the GIL again.
-            if len(rows.events) <= ROWS_A_STATEMENT and not any(rows[1:]):
-                self._insert(_ADD_EVENTS, rows.events)
+            if len(events) <= ROWS_A_STATEMENT and not any(SideRows.of(batch)):
+                lost = self._add(batch, events)
             else:
                 with self._writer:
-                    for statement, its_rows in zip(_STATEMENTS, rows, strict=True):
-                        self._insert(statement, its_rows)
-        except apsw.ConstraintError:
-            expected = json.dumps({a.desk: a.entries[0].seq - 1 for a in batch})
-            if not (lost := {desk for (desk,) in self._writer.execute(_MOVED_ON, (expected,))}):
-                raise
-            return lost | self._append([a for a in batch if a.desk not in lost])
+                    lost = self._add(batch, events)
+                    side_rows = SideRows.of([a for a in batch if a.key not in lost])
+                    for statement, rows in zip(_SIDE_STATEMENTS, side_rows, strict=True):
+                        self._run(statement, rows)
         self.bell.ring()
-        return set()
+        return lost
 
-    def _insert(self, statement: str, rows: list[Row]) -> None:
+    def _add(self, batch: Sequence[Append], events: list[Row]) -> set[str]:
+        """Insert the events, and return the desks whose events the trigger skipped."""
+        all_stored = self._writer.total_changes() + 2 * len(events)  # each event and its desk
+        self._run(_ADD_EVENTS, events)
+        if self._writer.total_changes() == all_stored:
+            return set()
+        ends = json.dumps({a.key: a.entries[-1].hash for a in batch})
+        return {key for (key,) in self._writer.execute(_LOST, (ends,))}
+
+    def _run(self, statement: str, rows: list[Row]) -> None:
         for start in range(0, len(rows), ROWS_A_STATEMENT):
             chunk = rows[start : start + ROWS_A_STATEMENT]
             sql = _with_values(statement, len(chunk[0]), len(chunk))
             self._writer.execute(sql, tuple(chain(*chunk)))
 
-    async def scrub(self) -> None:
-        """`secure_delete` has overwritten the pages; their older versions are still in the WAL."""
-        await self._writing.run(
-            lambda: self._writer.wal_checkpoint(mode=apsw.SQLITE_CHECKPOINT_TRUNCATE)
-        )
+
+def format_of(db: apsw.Connection, name: str) -> int:
+    """The format of a store that this version can open."""
+    if db.pragma("application_id") != APPLICATION_ID:
+        raise StoreFormatError(name)
+    if (version := int(db.pragma("user_version"))) > schema.FORMAT:
+        raise StoreFormatError(name, version)
+    return version
+
+
+def _sha256_hex(*args: Any) -> str:
+    return sha256(args[0].encode()).hexdigest()
 
 
 @cache
