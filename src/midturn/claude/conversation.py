@@ -26,7 +26,7 @@ from claude_agent_sdk import (
 from midturn.base.names import desk_key
 from midturn.base.tasks import log
 from midturn.bus.bus import logs_of
-from midturn.claude.transcript import Entry, began, live_context, messages_after
+from midturn.hooks.transcript import Entry, began, live_context, messages_after
 from midturn.rules import turns
 from midturn.rules.draft import Draft
 from midturn.rules.state import Checkpoint

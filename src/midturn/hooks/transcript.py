@@ -30,8 +30,8 @@ def read_from(path: Path, offset: int) -> Iterator[tuple[Entry, int]]:
         for line in file:
             offset += len(line)
             with suppress(ValueError):
-                if line.endswith(b"\n") and is_needed(entry := json.loads(line)):
-                    yield entry, offset
+                if line.endswith(b"\n"):
+                    yield json.loads(line), offset
 
 
 def messages_after(path: Path, offset: int) -> tuple[list[Entry], int]:
@@ -39,7 +39,7 @@ def messages_after(path: Path, offset: int) -> tuple[list[Entry], int]:
 
     What trails that message matters only if this CLI goes on, and then comes with the next lot.
     """
-    found = list(read_from(path, offset))
+    found = [(entry, end) for entry, end in read_from(path, offset) if is_needed(entry)]
     while found and not is_message(found[-1][0]):
         found.pop()
     return [entry for entry, _ in found], found[-1][1] if found else offset
