@@ -135,10 +135,11 @@ class Journal:
         """Run the queued rules. With nothing to append, see to the commands here."""
         commands, self._queue = self._queue, []
         state, drafts = self.state, []
+        entries: list[Event] = []
         blobs: dict[str, bytes] = {}
         if self._must_halt:
             controls.halt(draft := self.draft(), LOST_EVENTS, "midturn")
-            state, drafts = draft.desk, [draft]
+            state, drafts, entries = draft.desk, [draft], draft.entries.copy()
         for command in commands:
             if command.answer.cancelled():
                 continue
@@ -151,13 +152,17 @@ class Journal:
             if draft.entries:
                 state = draft.desk
                 drafts.append(draft)
+                entries += draft.entries
                 blobs.update(command.blobs or ())
-        if not (entries := [entry for draft in drafts for entry in draft.entries]):
+        if not entries:
             self._answer_without_append(commands)
             return None
-        size = sum([len(entry.body) for entry in entries])
-        snapshot = snapshots.dump(state) if self._needs_snapshot(state, entries, size) else None
-        work = None if (work := _work(state)) == _work(self.state) else work
+        size, deletes = 0, False
+        for entry in entries:
+            size += len(entry.body)
+            deletes |= entry.kind in _DELETES  # the last snapshot may lose its place in the log
+        snapshot = snapshots.dump(state) if deletes or self._snapshot_pays(state, size) else None
+        work = None if (work := _work(state)) == _work(self.state) else Work(*work)
         append = Append(self.key, entries, work, snapshot, blobs, self._place.writer)
         self._proposal = Proposal(commands, drafts, append, size)
         return append
@@ -172,11 +177,10 @@ class Journal:
         else:
             self._next()
 
-    def _needs_snapshot(self, state: DeskState, entries: list[Event], size: int) -> bool:
-        """Whether the last one is about to lose its place in the log, or a new one would pay."""
+    def _snapshot_pays(self, state: DeskState, size: int) -> bool:
+        """Whether it would be cheaper to read than the log since the last one."""
         shorter = state.seq - self._snapshot_seq > 2 * len(state.messages)
-        pays = shorter and self._since_snapshot + size > max(SNAPSHOT_BYTES, self._snapshot_size)
-        return pays or any(entry.kind in _DELETES for entry in entries)
+        return shorter and self._since_snapshot + size > max(SNAPSHOT_BYTES, self._snapshot_size)
 
     def appended(self, outcome: bool | Exception) -> None:
         proposal = self._proposal
@@ -263,5 +267,5 @@ def _has_lost(page: Page, state: DeskState) -> bool:
     return (page.end.seq, page.end.hash) != (state.seq, state.hash)
 
 
-def _work(state: DeskState) -> Work:
-    return Work(state.has_work, state.owner, None)
+def _work(state: DeskState) -> tuple[bool, str | None, float | None]:
+    return state.has_work, state.owner, None

@@ -14,13 +14,23 @@ import struct
 import sys
 import time
 from contextlib import ExitStack
+from typing import NamedTuple
 from weakref import WeakSet
+
+LOOK_SECONDS = 0.1
+"""How often the files beside the database are checked. It is itself checked at each use."""
 
 _DATABASE_IN_USE = (0x4000_0002, 510)  # the bytes of SQLite's shared lock
 _INDEX_IN_USE = (128, 1)  # unless this byte is locked, the next to open resets the WAL's index
 _CHECKPOINTS = struct.Struct("=32x8s56xI28xI")  # the WAL's salt; frames copied, and begun
 
 _OPEN: "WeakSet[FileGuard]" = WeakSet()
+
+
+class _Look(NamedTuple):
+    checkpoints: tuple[bytes, int, int]
+    stamp: tuple[int, int] | None
+    until: float
 
 
 class FileGuard:
@@ -36,7 +46,7 @@ class FileGuard:
             self._database, self._index, self._wal = self._files
             self._inodes = [os.fstat(file.fileno()).st_ino for file in self._files]
             self._mark_in_use(fcntl.F_RDLCK)
-            self._seen = self._checkpoints(), os.stat(path).st_mtime_ns
+            self._seen = self._look()
             stack.pop_all()
         _OPEN.add(self)
 
@@ -64,26 +74,26 @@ class FileGuard:
 
     def check(self) -> None:
         """Raise `OSError`, now and from now on, if the files are not those that were opened."""
-        self._damage = self._damage or self._find_damage()
+        seen = self._seen  # taken first, since two threads check
+        if time.monotonic() > seen.until or _stamp(self._database.name) != seen.stamp:
+            self._damage = self._damage or self._find_damage(seen)
         if self._damage:
             raise OSError(f"{self._damage} while it was open, so this process must open it again")
 
-    def _find_damage(self) -> str:
-        earlier, written_at = self._seen  # first, since two threads check
-        before, found = self._checkpoints(), []
+    def _find_damage(self, seen: _Look) -> str:
+        self._seen = now = self._look()
         for file, inode in zip(self._files, self._inodes, strict=True):
-            try:
-                found.append(os.stat(file.name))
-            except FileNotFoundError:
-                return f"{os.path.basename(file.name)} was deleted"
-            if found[-1].st_ino != inode:
-                return f"{os.path.basename(file.name)} was replaced"
+            if not (stamp := _stamp(file.name)) or stamp[0] != inode:
+                return f"{os.path.basename(file.name)} was {'replaced' if stamp else 'deleted'}"
         # Only a checkpoint writes to the database file, and each one leaves a trace in the index.
-        self._seen, (_, copied, begun) = (before, found[0].st_mtime_ns), earlier
-        written = found[0].st_mtime_ns != written_at
-        if written and copied == begun and self._checkpoints() == earlier:
+        _, copied, begun = seen.checkpoints
+        if now.stamp != seen.stamp and copied == begun and self._checkpoints() == seen.checkpoints:
             return "it was overwritten"
         return ""
+
+    def _look(self) -> _Look:
+        until = time.monotonic() + LOOK_SECONDS
+        return _Look(self._checkpoints(), _stamp(self._database.name), until)
 
     def _checkpoints(self) -> tuple[bytes, int, int]:
         header = os.pread(self._index.fileno(), _CHECKPOINTS.size, 0)
@@ -96,6 +106,15 @@ class FileGuard:
     def close(self) -> None:
         for file in self._files:
             file.close()
+
+
+def _stamp(path: str) -> tuple[int, int] | None:
+    """A file's inode, and when it was last written."""
+    try:
+        found = os.stat(path)
+    except FileNotFoundError:
+        return None
+    return found.st_ino, found.st_mtime_ns
 
 
 def _close_in_child() -> None:
