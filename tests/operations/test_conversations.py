@@ -8,7 +8,7 @@ import signal
 import subprocess
 import sys
 import tempfile
-from contextlib import asynccontextmanager
+from contextlib import asynccontextmanager, suppress
 from pathlib import Path
 
 import pytest
@@ -42,7 +42,7 @@ class Stage(Scene):
     """A desk whose CLI writes only under `home`."""
 
     def connected(self, **changes):
-        options = self.broker.options() | {"env": {"TMPDIR": str(self.home)}} | changes
+        options = self.broker.options() | changes
         return running(Desk(self.inbox, self.model.options(**options), read_only=[QUOTE]).run())
 
     async def ask(self, text, **fields):
@@ -58,7 +58,12 @@ class Stage(Scene):
         return Path(self.model.options().cwd)
 
     def files_with(self, content):
-        return [f for f in self.home.rglob("*") if f.is_file() and content in f.read_bytes()]
+        found = []
+        for folder, _, names in os.walk(self.home):
+            for path in (Path(folder, name) for name in names):
+                with suppress(OSError):  # a live CLI's temporary files come and go
+                    found += [path] * (content in path.read_bytes())
+        return found
 
     async def saved(self):
         store, name = BusSessionStore(self.inbox.bus), self.inbox.name
@@ -173,7 +178,7 @@ from midturn.testing.sandbox import sealed_options
 
 async def main(path, url, home):
     async with EventBus(path) as bus:
-        options = sealed_options(url, Path(home), env={"TMPDIR": home})
+        options = sealed_options(url, Path(home))
         await Desk(SteeringInbox(bus, "equities"), options).run()
 
 asyncio.run(main(*sys.argv[1:]))
