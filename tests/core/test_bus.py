@@ -93,7 +93,9 @@ async def test_subscriber_gets_the_events_that_replace_those_a_failover_lost(
     await waiting
     await asyncio.sleep(0.3)
     await logs_of(inbox.bus).store.write("DELETE FROM midturn_events WHERE seq = 2")
-    await logs_of(inbox.bus).store.write("UPDATE midturn_desks SET seq = 1")
+    await logs_of(inbox.bus).store.write(
+        "UPDATE midturn_desks SET seq = 1, hash = (SELECT hash FROM midturn_events WHERE seq = 1)"
+    )
     async with EventBus(location) as other:
         await SteeringInbox(other, "equities").send("stop")
     assert [(e.seq, e.payload["text"]) for e in await first(1, events)] == [(2, "stop")]

@@ -11,6 +11,7 @@ import pytest
 
 from midturn import EventBus, StoreUnavailableError
 from midturn.bus.bus import logs_of
+from midturn.bus.leases import RECOVERY_SECONDS
 from midturn.stores.leases import LeaseTable
 from tests.support import postgres
 from tests.support.floor import running
@@ -122,13 +123,16 @@ async def test_runner_outlives_a_restart_of_postgres_that_is_longer_than_its_lea
         url = own.new_database()
         async with (
             EventBus(url) as bus,
-            holder(bus, url, lease_seconds=1.5),
+            holder(bus, url, lease_seconds=1.5) as process,
             never_thought_dead(bus),
         ):
             await asyncio.to_thread(own.stop)
+            process.send_signal(signal.SIGSTOP)  # so that the standby is the first one back
             await asyncio.sleep(1.5)
             await asyncio.to_thread(own.start)
-            await asyncio.sleep(1)
+            await asyncio.sleep(0.5)
+            process.send_signal(signal.SIGCONT)
+            await asyncio.sleep(RECOVERY_SECONDS)
 
 
 @pytest.mark.skipif(not postgres.PGBOUNCER, reason="PgBouncer is not installed")
