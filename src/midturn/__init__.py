@@ -2,6 +2,7 @@
 
 from midturn.base.errors import (
     ContentRejectedError,
+    DeskBusyError,
     InboxFullError,
     InvalidInputError,
     KeyConflictError,
@@ -20,25 +21,31 @@ from midturn.base.errors import (
 )
 from midturn.bus.bus import EventBus
 from midturn.inbox.blocking import BlockingBus
+from midturn.inbox.floor import Floor
 from midturn.inbox.inbox import SteeringInbox
-from midturn.turn.turn import Turn
+from midturn.turn.host import current_desk
+from midturn.turn.seam import Admission, Turn
 from midturn.values import payloads
 from midturn.values.attachment import Attachment
 from midturn.values.calls import ToolCall
 from midturn.values.events import AnyEvent, Delta, Event, EventKind
 from midturn.values.settings import Settings
 from midturn.values.trigger import Trigger
-from midturn.values.views import Hold, Overview, Receipt, Status
+from midturn.values.views import FloorOverview, Hold, Overview, Receipt, Status
 
 __all__ = [
+    "Admission",
     "AnyEvent",
     "Attachment",
     "BlockingBus",
     "ContentRejectedError",
     "Delta",
+    "DeskBusyError",
     "Event",
     "EventBus",
     "EventKind",
+    "Floor",
+    "FloorOverview",
     "Hold",
     "InboxFullError",
     "InvalidInputError",
@@ -63,5 +70,6 @@ __all__ = [
     "Turn",
     "TurnCancelledError",
     "TurnEndedError",
+    "current_desk",
     "payloads",
 ]

@@ -8,15 +8,15 @@ from contextlib import aclosing, asynccontextmanager
 
 import pytest
 
-from midturn import EventBus, SteeringInbox
+from midturn import EventBus, SteeringInbox, payloads
 from midturn.bus import blocks
 from midturn.bus.bus import logs_of
-from midturn.values.events import Delta, EventKind
+from midturn.values.events import Delta
 from tests.support.floor import running
 
 WRITER = """
 import asyncio, sys
-from midturn import EventBus
+from midturn import payloads, EventBus
 from midturn.bus.bus import logs_of
 from midturn.values.events import Delta
 async def main(location):
@@ -42,7 +42,7 @@ class Writer:
 
     async def say(self):
         said = {"text": self.text, "turn": None, "block_id": f"b{self.block}", "continues": False}
-        await self.journal.run(lambda d: d.emit(EventKind.SAID, **said))
+        await self.journal.run(lambda d: d.emit(payloads.Said, **said))
         self.block, self.text = self.block + 1, ""
 
 

@@ -10,6 +10,7 @@ from datetime import UTC, datetime, timedelta
 from hypothesis import HealthCheck, settings
 from hypothesis import strategies as st
 from hypothesis.stateful import RuleBasedStateMachine, initialize, invariant, precondition, rule
+from midturn.rules.turns import Ending
 from pydantic import TypeAdapter
 
 from midturn import Attachment, MidturnError, Settings, ToolCall, Trigger
@@ -17,7 +18,6 @@ from midturn.rules import controls, gate, handover, queue, turns
 from midturn.rules.draft import Draft
 from midturn.rules.fold import fold
 from midturn.rules.state import DeskState
-from midturn.rules.turns import Ending
 from midturn.stores.base import parse_event
 from midturn.values.settings import over
 

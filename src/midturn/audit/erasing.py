@@ -20,7 +20,7 @@ from midturn.rules import controls
 from midturn.rules.draft import Draft
 from midturn.stores.deleting import Deleter
 from midturn.stores.folder import erase_folder
-from midturn.values.events import EventKind
+from midturn.values import payloads
 
 LETTING_GO_SECONDS = 10
 """How long the former owner gets to end its CLI, which writes to its files as it ends."""
@@ -84,7 +84,7 @@ def _halt_or_erase(d: Draft, by: str, lapsed: str | None) -> tuple[Erasure, str 
         if not (turn.cancel and d.desk.paused):
             controls.halt(d, "the desk is being erased", by)
         return None
-    erased = d.emit(EventKind.ERASED, through=through, hash=d.desk.hash, by=by)
+    erased = d.emit(payloads.Erased, through=through, hash=d.desk.hash, by=by)
     return Erasure(through, f"{erased.seq}:{erased.hash}"), owner
 
 

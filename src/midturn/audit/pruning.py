@@ -19,6 +19,7 @@ from midturn.rules.draft import Draft
 from midturn.stores.cursors import CursorTable
 from midturn.stores.deleting import Deleter
 from midturn.stores.folder import erase_files
+from midturn.values import payloads
 from midturn.values.events import AnyEvent, EventKind
 
 
@@ -113,7 +114,7 @@ async def _drop(bus: EventBus, desk: str, cut: _Cut, by: str) -> None:
 
 def _vouch(d: Draft, cut: _Cut, by: str) -> None:
     d.emit(
-        EventKind.PRUNED,
+        payloads.Pruned,
         through=cut.last.seq,
         hash=cut.last.hash,
         by=by,

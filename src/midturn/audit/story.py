@@ -3,7 +3,6 @@
 from collections import deque
 from collections.abc import Callable
 from contextlib import aclosing
-from typing import cast
 
 from midturn.audit import stored
 from midturn.audit.chain import Chain
@@ -100,7 +99,7 @@ class _Teller:
         if not self.order:
             self._lead_up(event)
         if event.kind is EventKind.TOOL_STARTED or event.kind is EventKind.TOOL_BLOCKED:
-            self._note_reply(event.payload, cast(int | None, event.payload.get("round")))
+            self._note_reply(event.payload, event.payload.get("round"))
         if is_ours:
             self.order = self._ledger.advance(self.order, event)
         if self.order and event.kind is EventKind.TURN_ENDED:

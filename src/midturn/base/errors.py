@@ -24,10 +24,11 @@ class TooLargeError(InvalidInputError):
 
     code = "too_large"
 
-    def __init__(self, limit: str, size: int, allowed: int) -> None:
-        self.limit, self.size, self.allowed = limit, size, allowed
+    def __init__(self, limit: str, size: int, allowed: int, file: str | None = None) -> None:
+        self.limit, self.size, self.allowed, self.file = limit, size, allowed, file
+        what = f"The file {file!r}" if file else "The message"
         super().__init__(
-            f"The message is past {limit} ({size:,}, of {allowed:,} allowed) and was not stored. "
+            f"{what} is past {limit} ({size:,}, of {allowed:,} allowed) and was not stored. "
             f"Send less or raise {limit}."
         )
 
@@ -112,6 +113,18 @@ class OutcomeUnknownError(MidturnError):
         super().__init__(f"{self.PREFIX}: {detail or 'the call may or may not have taken effect'}")
 
 
+class DeskBusyError(MidturnError):
+    """A desk cannot be erased, because its turn has not ended."""
+
+    code = "desk_busy"
+
+    def __init__(self, desk: str) -> None:
+        self.desk = desk
+        super().__init__(
+            f"Desk {desk!r} is halted, but its turn has not ended; nothing was deleted. Try again."
+        )
+
+
 class SetupError(MidturnError):
     """The desk cannot keep its promises as it is set up, and so refuses to work."""
 
@@ -169,10 +182,8 @@ class StoreFormatError(MidturnError):
 
     code = "store_format"
 
-    def __init__(self, store: str, version: int | None = None) -> None:
+    def __init__(self, store: str, version: int | None = None, *, problem: str = "") -> None:
         self.store, self.version = store, version
-        super().__init__(
-            f"{store} is not a midturn store. Check the path."
-            if version is None
-            else f"{store} has format {version}, which needs a newer midturn. Upgrade midturn."
-        )
+        if not problem and version is not None:
+            problem = f"has format {version}, which needs a newer midturn. Upgrade midturn."
+        super().__init__(f"{store} {problem or 'is not a midturn store. Check the path.'}")

@@ -1,5 +1,6 @@
 """Turn what people type into the one form that midturn stores, or say what is wrong with it."""
 
+import json
 import re
 import unicodedata
 from collections.abc import Iterable, Mapping
@@ -8,6 +9,7 @@ from typing import Annotated, Any, TypeVar
 from pydantic import (
     AfterValidator,
     BeforeValidator,
+    JsonValue,
     StringConstraints,
     TypeAdapter,
     ValidationError,
@@ -17,7 +19,7 @@ from midturn.base.errors import InvalidInputError
 
 T = TypeVar("T")
 
-MAX_NESTING = 64
+MAX_NESTING, MAX_JSON_BYTES = 64, 16 * 1024
 _UNSEEN = re.compile(r"[\x00-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff]")
 
 
@@ -61,6 +63,31 @@ def too_deep(value: object, levels: int = MAX_NESTING) -> bool:
     return not levels or any(too_deep(item, levels - 1) for item in inner)
 
 
+def _within_budget(value: object) -> object:
+    """Refuse what is plainly too large before anything walks the whole of it."""
+    budget, stack = MAX_JSON_BYTES, [value]
+    while stack:
+        item = stack.pop()
+        budget -= len(item) if isinstance(item, str | dict | list) else 0
+        if budget < 0:
+            raise ValueError(f"is past the {MAX_JSON_BYTES:,} bytes allowed as JSON")
+        if isinstance(item, dict | list):
+            stack += [*item, *item.values()] if isinstance(item, dict) else item
+    if too_deep(value):
+        raise ValueError(f"is nested more than {MAX_NESTING} levels deep")
+    return value
+
+
+def _small(value: dict[str, JsonValue]) -> dict[str, JsonValue]:
+    size = len(json.dumps(value, ensure_ascii=False, allow_nan=False).encode())
+    if size > MAX_JSON_BYTES:
+        raise ValueError(f"is {size:,} bytes as JSON, of {MAX_JSON_BYTES:,} allowed")
+    return value
+
+
+SmallJson = Annotated[dict[str, JsonValue], BeforeValidator(_within_budget), AfterValidator(_small)]
+
+
 def storable(text: str) -> str:
     """For text that cannot be refused, such as a tool's result: lone surrogates become "?"."""
     return text.encode(errors="replace").decode()
@@ -84,15 +111,8 @@ def parse(adapter: TypeAdapter[T], value: object, name: str = "") -> T:
         raise InvalidInputError(explain(error.errors(), name)) from None
 
 
-def desk_name(name: str) -> str:
-    """The stored form of a name. A "stop" for "Equities " must not go to a second desk."""
-    clean = parse(LABEL, name, "desk").lower()
-    kinds = [unicodedata.category(c)[0] if c not in "._-:@" else "-" for c in clean]
-    if kinds[0] not in "LN" or not set(kinds) <= set("LMN-"):
-        raise InvalidInputError(
-            f"desk: {name!r} must start with a letter or digit, and hold only those and . _ - : @"
-        )
-    return clean
+def same_person(one: str, other: str) -> bool:
+    return one.casefold() == other.casefold()
 
 
 def visible(text: str, keep: str = "") -> str:

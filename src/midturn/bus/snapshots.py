@@ -8,6 +8,7 @@ Where the oldest events are gone, the log itself says what they added up to.
 from collections.abc import AsyncIterator
 from datetime import UTC, datetime
 from hashlib import sha256
+from typing import Any
 
 from pydantic import TypeAdapter, ValidationError
 from pydantic_core import from_json
@@ -98,7 +99,9 @@ async def _new_start(store: Store, desk: str) -> DeskState | None:
     if origin and state and from_json(origin.split(" ", 2)[2]).get("paused"):
         # Format 1 kept a flag where there are holds now. Its event, if that is left, says whose.
         payload, now = paused or {"by": "user"}, datetime.now(UTC)
-        fold(state, Event(desk, state.seq, EventKind.PAUSED, now, payload, "", state.hash))
+        fold(
+            state, Event[Any, Any](desk, state.seq, EventKind.PAUSED, now, payload, "", state.hash)
+        )
     return state
 
 

@@ -27,7 +27,7 @@ from midturn.base.names import desk_key
 from midturn.base.tasks import log
 from midturn.bus.bus import logs_of
 from midturn.hooks.transcript import Entry, began, live_context, messages_after
-from midturn.rules import turns
+from midturn.rules import finalizer
 from midturn.rules.draft import Draft
 from midturn.rules.state import Checkpoint
 from midturn.stores.copies import Copies, Sessions
@@ -113,7 +113,7 @@ class Conversation:
 
     def _rewind(self, d: Draft, after: int | None) -> None:
         if d.desk.owner == self._runner.id:
-            turns.rewind(d, after=after)
+            finalizer.rewind(d, after=after)
 
     async def _find(self, latest: Checkpoint, floor: int) -> tuple[Checkpoint | None, list[Entry]]:
         """The newest checkpoint that the saved transcript reaches, and the entries up to it."""

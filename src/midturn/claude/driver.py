@@ -1,35 +1,22 @@
 """Running one turn on an SDK client."""
 
 import asyncio
-import base64
-import uuid
-from collections.abc import AsyncGenerator, AsyncIterator, Callable
-from datetime import UTC, datetime, timedelta
+from collections.abc import AsyncGenerator, AsyncIterator, Sequence
+from dataclasses import replace
 from typing import Any
 
-from claude_agent_sdk import (
-    AssistantMessage,
-    ClaudeSDKClient,
-    CLIConnectionError,
-    Message,
-    ResultMessage,
-    StreamEvent,
-    SystemMessage,
-    ToolResultBlock,
-    UserMessage,
-)
+from claude_agent_sdk import ClaudeSDKClient, Message, ResultMessage
 
-from midturn.base.errors import ContentRejectedError, InvalidInputError
-from midturn.base.tasks import stop
-from midturn.claude.checks import Gate
-from midturn.claude.options import gate_of
-from midturn.rules.gate import Outcome
-from midturn.rules.turns import Ending
-from midturn.turn.turn import Turn
-from midturn.values.attachment import PDF, Attachment
-
-REJECTED = (400, 413, 422)
-LIMITS = ("max_turns", "budget_exhausted")
+from midturn.base.errors import ContentRejectedError, InvalidInputError, SetupError
+from midturn.claude import files
+from midturn.claude.exchange import Exchange
+from midturn.claude.link import Link
+from midturn.claude.steering import Steering, steering_of
+from midturn.hooks import protocol
+from midturn.rules.finalizer import Ending
+from midturn.turn.lifecycle import Signal
+from midturn.turn.seam import Turn
+from midturn.turn.turn import LiveTurn
 
 
 async def run_turn(
@@ -37,167 +24,137 @@ async def run_turn(
 ) -> AsyncGenerator[Message, None]:
     """Send the turn's prompt, and yield each SDK message. The last is its one `ResultMessage`.
 
-    With `every_result`, those of work that was pre-empted, or is not this turn's, come too.
-
     The CLI is read by a task of its own, so a slow loop body delays neither a hook nor a cancel.
-    If you leave early, the finalizer ends the turn as soon as no side effect runs.
+    What it sent between turns comes first. If you leave early, the finalizer ends the turn as soon
+    as no side effect runs.
+
+    Args:
+        client: A connected client, whose options came from `with_steering`.
+        turn: What `inbox.turn()` gave, for the same inbox object.
+        every_result: Also yield the results of work that was pre-empted, or is not this turn's.
 
     Raises:
         TurnCancelledError: Someone cancelled the turn.
         ContentRejectedError: The API refused the conversation, so this client is of no more use.
+        SetupError: The CLI runs no hooks.
         ClaudeSDKError: The CLI died.
     """
-    gate = gate_of(client.options)
-    if not gate or gate.hooks.runner.current is not turn or turn.driver:
+    steering = steering_of(client.options)
+    if not steering or not (live := steering.runner.current) or live is not turn:
         raise InvalidInputError(
             "run_turn takes a turn once, inside `async with inbox.turn()`, on a client whose "
             "options came from with_steering with that same inbox object."
         )
-    messages: asyncio.Queue[Message | None] = asyncio.Queue()  # holds one turn at most
-
-    def emit(message: Message) -> None:
-        if gate.partial_messages or not isinstance(message, StreamEvent):
-            messages.put_nowait(message)
-
-    driver = _Driver(client, turn, gate, emit)
-    turn.driver = asyncio.create_task(driver.run())
-    turn.driver.add_done_callback(lambda _: messages.put_nowait(None))
-    while (message := await messages.get()) is not None:
-        if every_result or not isinstance(message, ResultMessage):
+    driver = Driver(steering, live)
+    task = live.drive(lambda: driver.run_on(client))
+    task.add_done_callback(lambda _: steering.arrived.set())
+    while steering.backlog or not task.done():
+        if not steering.backlog:
+            steering.arrived.clear()
+            await steering.arrived.wait()
+        elif not isinstance(message := steering.backlog.popleft(), ResultMessage) or every_result:
             yield message
     if driver.result and not every_result:
         yield driver.result
-    ending = turn.driver.result()
-    if ending.outcome == "rejected":
-        raise ContentRejectedError(ending.text)
-    turn.raise_if_cancelled()
+    driver.raise_if_unfit(task.result())
+    live.raise_if_cancelled()
 
 
-class _Driver:
-    def __init__(
-        self, client: ClaudeSDKClient, turn: Turn, gate: Gate, emit: Callable[[Message], None]
-    ) -> None:
-        self._client, self._turn, self._gate, self._emit = client, turn, gate, emit
-        self._hooks = gate.hooks
-        self._uuid = ""
-        self.result: ResultMessage | None = None
-        self._last: AssistantMessage | UserMessage | None = None
+class Driver:
+    """Gives the CLI a turn's prompt, and cuts its requests when the turn says so."""
 
-    async def run(self) -> Ending:
-        turn, runner = self._turn, self._hooks.runner
-        connection, runner.connection = runner.connection, await self._client.get_server_info()
-        if turn.leans_on_history and connection is not runner.connection:
-            return Ending("stopped", "its client was replaced", intact=False)
-        reader = asyncio.create_task(self._read())
-        reader.add_done_callback(lambda _: turn.journal.head.wake())
+    def __init__(self, steering: Steering, turn: LiveTurn) -> None:
+        self._steering, self._turn = steering, turn
+        self._exchange = Exchange(turn, steering.runner, steering.tools, self._requested)
+        self._unfit: SetupError | None = None
+
+    @property
+    def result(self) -> ResultMessage | None:
+        return self._exchange.result
+
+    def raise_if_unfit(self, ending: Ending) -> None:
+        """Raise if no further turn can run on this connection."""
+        if self._unfit:
+            raise self._unfit
+        if ending.outcome == "rejected":
+            raise ContentRejectedError(ending.detail)
+
+    async def run_on(self, client: ClaudeSDKClient) -> Ending:
         try:
-            # "later": never join a turn that the CLI started by itself
-            await self._ask(turn.prompt, turn.attachments, "later")
-            await self._interrupt_when_due(reader)
-            asked_to_stop = turn.stopping
-            # A reply's calls can start after a budget result, and a background agent's after any.
-            turn.stop(Ending("cut"))
-            await turn.journal.until(lambda _: self._hooks.at_rest or reader.done())
-            if not self.result:
-                await reader
-                raise CLIConnectionError("The CLI ended in the middle of a turn.")
-            return self._ending(self.result, asked_to_stop)
+            link, same = await self._steering.link_for(client)
+        except SetupError as error:
+            self._unfit = error
+            return Ending("stopped", str(error), intact=False)
+        if self._turn.opening.leans_on_history and not same:
+            return Ending("stopped", "its client was replaced", intact=False)
+        return await self.run(link)
+
+    async def run(self, link: Link) -> Ending:
+        turn, exchange = self._turn, self._exchange
+        try:
+            with link.carrying(exchange):
+                blocks = []
+                if turn.attachments:
+                    folder = self._steering.folder
+                    blocks = await asyncio.to_thread(files.blocks, turn.attachments, folder)
+                # "later": never join a turn that the CLI started by itself
+                await self._ask(link, turn.prompt, "later", blocks)
+                while (prompt := await turn.next_cut()) is not None:
+                    # An interrupt that is not awaited can hit the next turn.
+                    await (self._ask(link, prompt, "now") if prompt else link.client.interrupt())
+                asked_to_stop = turn.stopping
+                await self._wind_down(link)
         finally:
             turn.stop(Ending("cut"))
             await self._outlast_effects()
-            await stop(reader)
-            self._gate.forget_turn()
+            self._steering.checks.forget()
+        if not exchange.result:
+            raise link.failure or RuntimeError("The turn ended with no result.")
+        ending = exchange.ending(exchange.result, asked_to_stop, link.bill())
+        return replace(ending, outcome="stopped", intact=False) if self._unfit else ending
 
-    async def _ask(self, text: str, attachments: list[Attachment], priority: str) -> None:
+    async def _ask(
+        self, link: Link, text: str, priority: str, blocks: Sequence[files.Block] = ()
+    ) -> None:
         async def prompt() -> AsyncIterator[dict[str, Any]]:
-            content = [*map(_block, attachments), {"type": "text", "text": text}]
             yield {
                 "type": "user",
-                "message": {"role": "user", "content": content},
+                "message": {"role": "user", "content": [*blocks, {"type": "text", "text": text}]},
                 "parent_tool_use_id": None,
-                "uuid": self._uuid,
+                "uuid": uuid,
                 "priority": priority,
             }
 
-        self._uuid, self.result = str(uuid.uuid4()), None  # the CLI skips a uuid it has answered
-        self._hooks.expect(text)
-        await self._client.query(prompt())
+        if link.failure:
+            raise link.failure
+        uuid = self._exchange.next_prompt()
+        self._steering.hooks.expect(text)
+        await link.client.query(prompt())
 
-    async def _read(self) -> None:
-        async for message in self._client.receive_messages():
-            self._follow(message)
-            self._emit(message)
+    def _requested(self) -> None:
+        """A request with no UserPromptSubmit before it: this CLI runs no hooks after all."""
+        if not self._steering.hooks.bound and not self._unfit:
+            self._unfit = self._steering.refuse()
+            self._turn.signal(Signal.PROMPT_TAKEN)
+            self._turn.stop(Ending("stopped", str(self._unfit), intact=False))
 
-    def _follow(self, message: Message) -> None:
-        if isinstance(message, SystemMessage) and message.data.get("status") == "requesting":
-            self._hooks.saw_request()
-        elif isinstance(message, ResultMessage) and self._uuid in (
-            message.user_message_uuids or ()
-        ):
-            self.result = message
-            self._turn.journal.head.wake()
-        elif isinstance(message, AssistantMessage | UserMessage):
-            if not message.parent_tool_use_id and not self.result:
-                self._last = message
-            for block in message.content:
-                if isinstance(block, ToolResultBlock):
-                    self._hooks.saw_result(block.tool_use_id, block.content)
-
-    async def _interrupt_when_due(self, reader: asyncio.Task[None]) -> None:
-        """Return when the turn has its result. Until then, cut it whenever it must be and may."""
-        turn = self._turn
-
-        def over(_: object = None) -> bool:
-            return self.result is not None or reader.done()
-
-        while not over():
-            await turn.journal.until(
-                lambda _: over() or (turn.must_end and self._hooks.interruptible(turn))
-            )
-            if over():
-                return
-            self._hooks.close_refused()
-            if text := await self._hooks.cut_in(turn):
-                await self._ask(text, [], "now")
-                continue
-            turn.stop(Ending("cut"))
-            if not over() and self._hooks.interruptible(turn):
-                await self._client.interrupt()  # one that is not awaited can hit the next turn
-                await turn.journal.until(over, datetime.now(UTC) + timedelta(seconds=1))
+    async def _wind_down(self, link: Link) -> None:
+        """A reply's calls can start after a budget result, and a background agent's after any."""
+        turn, result = self._turn, self._exchange.result
+        turn.stop(Ending("cut"))
+        if result and result.deferred_tool_use:
+            turn.close_call(result.deferred_tool_use.id, "denied", "deferred by the host")
+        await turn.rest(unless=lambda: link.failure is not None)
 
     async def _outlast_effects(self) -> None:
         """In-process tools outlive a CLI that died. Closing the client would cut them."""
-        for call in list(self._hooks.admitted.values()):
-            if call.side_effects and (result := await self._gate.followed.result(call.call_id)):
-                outcome: Outcome = "error" if result[0] else "ok"
-                self._hooks.end_call(call.call_id, outcome, result[1])
+        turn = self._turn
 
-    def _ending(self, result: ResultMessage, asked_to_stop: Ending | None) -> Ending:
-        why, last = result.terminal_reason or "", self._last
-        if result.deferred_tool_use:
-            self._hooks.end_call(result.deferred_tool_use.id, "denied", "deferred by the host")
-        if why == "completed" and not result.is_error:
-            entry_id = last.uuid if last else None
-            return Ending("completed", result.result or "", True, result.session_id, entry_id)
-        if asked_to_stop and (why == "hook_stopped" or why.startswith("aborted")):
-            return asked_to_stop
-        if why in LIMITS:
-            return Ending("halted", f"the turn hit a limit ({result.subtype})")
-        if result.subtype == "success" and result.is_error:
-            error = last.error if isinstance(last, AssistantMessage) else None
-            refused = result.api_error_status in REJECTED or error == "invalid_request"
-            if refused and error not in ("billing_error", "authentication_failed"):
-                return Ending("rejected", result.result or why, intact=False)
-            return Ending("api_error", result.result or why)
-        # The host's own hook or interrupt, either of which may have lost what was handed over.
-        return Ending(
-            "halted", f"the host ended the turn ({why or 'prompt refused'})", intact=False
-        )
+        async def outlast(call_id: str) -> None:
+            if ended := await self._steering.followed.result(call_id):
+                text = protocol.result_text(ended[1])
+                turn.close_call(call_id, protocol.failure(text) if ended[0] else "ok", text)
 
-
-def _block(attachment: Attachment) -> dict[str, Any]:
-    data = base64.b64encode(attachment.data).decode()
-    return {
-        "type": "document" if attachment.media_type == PDF else "image",
-        "source": {"type": "base64", "media_type": attachment.media_type, "data": data},
-    }
+        await asyncio.gather(*(outlast(c.call_id) for c in turn.flight.running if c.side_effects))
+        for call_id, text in turn.flight.stopped.items():
+            turn.close_call(call_id, protocol.unclosed(text), text)

@@ -1,29 +1,46 @@
 """The JSON that Claude Code hooks take and give."""
 
 import json
-from typing import Any
+import re
 
-Json = dict[str, Any]
+from midturn.base.errors import OutcomeUnknownError
+from midturn.values.payloads import CallOutcome, Json
 
-REASONS: dict[str, str] = {
-    "unread": "a new message arrived after it was planned, and follows",
-    "stale_agent": "the desk has a message that you cannot see. Make no more calls, and report "
-    "back now with what has and has not been done",
-    "cancelled": "the turn was cancelled",
-    "turn_ended": "it is not part of a turn that this desk is running",
-    "unknown_outcome": "an earlier call has an unknown outcome. Calls with side effects are "
-    "blocked until the host reconciles it or a person resumes the desk",
-    "rejected": "a person rejected it",
-    "not_approved": "nobody approved it in time",
-    "store": "the desk's store is unavailable",
-}
+_NO_ANSWER = re.compile(
+    "|".join(
+        [
+            rf"\A(Error executing tool \S+: )?{OutcomeUnknownError.PREFIX}",
+            r"\A(MCP error -3200[01]|Connection closed)",
+            r'\AMCP server ".*" (tool ".*" (timed out|sent no response)|transport dropped)',
+            r"\A(Streamable HTTP error|Error POSTing to endpoint|The socket connection was closed)",
+            r"\A(The operation (timed out|was aborted)|fetch failed|terminated)",
+            r"^Command timed out after \S+( \S+)?$",
+        ]
+    ),
+    re.MULTILINE,
+)
+_CUT = re.compile(
+    r"\[(Request|Tool call) interrupted|The user doesn't want to (proceed|take)|Streaming fallback"
+    r"|tool execution discarded|Cancelled: "
+)
 
 
-def denial(reason: str | None) -> Json:
-    if reason is None:
-        return {}
-    decision = {"permissionDecision": "deny", "permissionDecisionReason": reason}
-    return {"hookSpecificOutput": {"hookEventName": "PreToolUse", **decision}}
+def failure(error: str) -> CallOutcome:
+    """The CLI reports a call that got no answer as it does any error, so only the text tells."""
+    return "unknown" if _NO_ANSWER.search(error) else "error"
+
+
+def unclosed(result: str) -> CallOutcome:
+    """For an admitted call that got a result and no hook: it was refused, or the CLI cut it."""
+    return "cut" if _CUT.search(result) else "denied"
+
+
+def pre_tool_use(**output: object) -> Json:
+    return {"hookSpecificOutput": {"hookEventName": "PreToolUse", **output}}
+
+
+def denial(reason: str) -> Json:
+    return pre_tool_use(permissionDecision="deny", permissionDecisionReason=reason)
 
 
 def context(event: str, text: str) -> Json:
@@ -33,10 +50,6 @@ def context(event: str, text: str) -> Json:
 
 def halt(reason: str) -> Json:
     return {"continue": False, "stopReason": reason}
-
-
-def not_run(reason: str) -> str:
-    return f"This call was not run: {REASONS[reason]}."
 
 
 def result_text(response: object) -> str:

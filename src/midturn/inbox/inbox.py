@@ -1,47 +1,67 @@
 """A desk's inbox: all that a frontend or a runner does to a desk."""
 
-import math
-from collections.abc import Callable, Mapping, Sequence
+import asyncio
+from collections.abc import AsyncGenerator, Callable, Mapping, Sequence
 from contextlib import AbstractAsyncContextManager
-from datetime import timedelta
-from functools import cached_property, partial
+from datetime import UTC, datetime, timedelta
 from typing import Annotated, Any, TypeVar
 
 from pydantic import Field, TypeAdapter
 
-from midturn.base.errors import KeyConflictError, NotFoundError, NotWaitingError
-from midturn.base.validation import LABEL, TEXT, desk_name, parse
+from midturn.audit import erasing
+from midturn.base.errors import InvalidInputError, NotFoundError, NotWaitingError
+from midturn.base.names import FLOOR, desk_name
+from midturn.base.validation import LABEL, TEXT, SmallJson, Text, parse
 from midturn.bus import archive, telemetry
 from midturn.bus.bus import EventBus, logs_of
 from midturn.bus.journal import Journal
-from midturn.rules import controls, frame, gate, handover, queue
+from midturn.inbox import sending
+from midturn.rules import (
+    accepting,
+    controls,
+    decisions,
+    describing,
+    frame,
+    gate,
+    handover,
+    outcomes,
+    queue,
+    waiting,
+)
 from midturn.rules.draft import Draft
-from midturn.rules.queue import Post
 from midturn.rules.state import DeskState
+from midturn.turn.lifecycle import Signal
 from midturn.turn.runner import Runner
-from midturn.turn.turn import Turn
+from midturn.turn.seam import Turn
 from midturn.values.attachment import Attachment
-from midturn.values.events import Event, EventKind
-from midturn.values.payloads import DeliveryMode, Mode
+from midturn.values.events import AnyEvent, Delta, Event
+from midturn.values.payloads import DeliveryMode, Json, Mode
 from midturn.values.settings import SETTINGS
-from midturn.values.trigger import Trigger
-from midturn.values.views import Overview, Receipt, Status
+from midturn.values.trigger import Moment, Trigger
+from midturn.values.views import Hold, Overview, Receipt, Status
 
 T = TypeVar("T")
 
-_TRIGGER = TypeAdapter(Trigger)
+_TRIGGER, _MOMENT = TypeAdapter(Trigger), TypeAdapter[datetime](Moment)
 _PRIORITY = TypeAdapter[int](Annotated[int, Field(ge=-1_000_000, le=1_000_000)])
+_ANSWERS, _PAYLOAD = TypeAdapter(dict[Text, Text]), TypeAdapter[Json](SmallJson)
 
 
 class SteeringInbox:
     """One desk's messages. Make as many as you like, in any process: they share the desk's log.
 
-    Any method may raise `InvalidInputError`, in which case nothing was stored, or
-    `StoreUnavailableError`.
+    In every method, `sender` is who the log and the model are told is acting, and `trigger_id` is
+    a message's id, from its receipt. Any method may raise `StoreUnavailableError`, or
+    `InvalidInputError`, in which case nothing was stored.
+
+    Args:
+        bus: An open `EventBus`.
+        name: The desk's name. The desk comes into being with its first event.
     """
 
     def __init__(self, bus: EventBus, name: str) -> None:
         self.bus, self.name = bus, desk_name(name)
+        self._runner: Runner | None = None
 
     # Sending
 
@@ -55,16 +75,33 @@ class SteeringInbox:
         key: str | None = None,
         attachments: Sequence[Attachment] = (),
         expires_in: float | timedelta | None = None,
+        not_before: datetime | None = None,
+        replaces: str | None = None,
         only_into: str | None = None,
         delivery: DeliveryMode | None = None,
         metadata: Mapping[str, Any] | None = None,
     ) -> Receipt:
-        """Store a message durably. The same `key` and content gives the first receipt again.
+        """Store a message durably.
+
+        Args:
+            text: What it says. It may be empty if there is an attachment.
+            sender: Who it is from.
+            source: The channel or feed. Any but "user" needs a `mode`.
+            mode: `steer`, the default, corrects the work; `now` also cuts the model's request
+                short; `note` adds context; `follow_up` waits for a turn of its own.
+            key: The same sender, key and content gives the first receipt again.
+            attachments: Its files.
+            expires_in: Seconds after which it is dropped if unread. A timer's run from its time.
+            not_before: Makes it a timer, which does nothing until then.
+            replaces: A topic. It takes the place of this source's unread message on that topic.
+            only_into: The turn that must still be running.
+            delivery: `one_at_a_time` gives it a request of its own.
+            metadata: JSON that comes back on its events. The model does not see it.
 
         Raises:
-            InboxFullError: The desk has `max_waiting` messages of this mode.
+            InboxFullError: The desk has `max_waiting` messages of this mode and source.
             TooLargeError: The message is past a limit.
-            KeyConflictError: The key was used for other content.
+            KeyConflictError: The sender has used the key for other content.
             TurnEndedError: The turn that `only_into` names is not running.
         """
         fields: dict[str, object] = {"text": text, "sender": sender}
@@ -74,94 +111,118 @@ class SteeringInbox:
             ("key", key),
             ("attachments", attachments or None),
             ("expires_in", expires_in),
+            ("not_before", not_before),
+            ("replaces", replaces),
             ("only_into", only_into),
             ("delivery", delivery),
             ("metadata", metadata),
         ):
             if value is not None:
                 fields[name] = value
-        return await self._add(parse(_TRIGGER, fields), maybe_seen=key is not None)
+        return await self._add(parse(_TRIGGER, fields), fresh=key is None)
 
     async def add(self, trigger: Trigger, running_trigger_id: str | None = None) -> Receipt:
-        """Store a trigger, as `send` does. Its id is its idempotency key.
+        """Store a trigger, as `send` does.
 
-        `running_trigger_id` records which turn the sender saw. It is no condition.
+        Args:
+            trigger: The message. Its `id` is its idempotency key.
+            running_trigger_id: The turn that the sender saw, for the record. The message is
+                accepted even if that turn has ended.
         """
         saw_turn = running_trigger_id and parse(LABEL, running_trigger_id, "running_trigger_id")
-        return await self._add(parse(_TRIGGER, dict(trigger)), maybe_seen=True, saw_turn=saw_turn)
+        return await self._add(parse(_TRIGGER, dict(trigger)), saw_turn=saw_turn)
 
     async def redirect(self, text: str, *, sender: str = "user", **fields: Any) -> Receipt:
         """`cancel` and `send` in one append, even when the inbox is full. Takes `send`'s fields."""
-        trigger = parse(_TRIGGER, {"text": text, "sender": sender, **fields})
-        return await self._add(trigger, controls.redirect, maybe_seen=True)
+        given = {name: value for name, value in fields.items() if value is not None}
+        trigger = parse(_TRIGGER, {"text": text, "sender": sender, **given})
+        return await self._add(trigger, controls.redirect)
+
+    async def pin(
+        self, text: str, *, key: str, until: datetime | None = None, sender: str = "user"
+    ) -> Receipt:
+        """Give a standing instruction, which the model has before it whenever it acts.
+
+        It closes the gate as a steer does, and starts no turn.
+
+        Args:
+            text: The instruction.
+            key: Its name on this desk. A later pin with that key replaces it.
+            until: When it ends by itself.
+            sender: Who it is from.
+        """
+        now, key = datetime.now(UTC), parse(LABEL, key, "key").lower()
+        if until is not None and (until := parse(_MOMENT, until, "until")) <= now:
+            raise InvalidInputError("until: is in the past")
+        fields = {"text": text, "sender": sender, "replaces": key, "created_at": now}
+        trigger = parse(_TRIGGER, fields | {"expires_in": until and until - now})
+        return await self._add(trigger, accepting.pin, fresh=True)
+
+    async def unpin(self, key: str, *, sender: str = "user") -> None:
+        """End the standing instruction `key`, or raise `NotFoundError`. The model is told."""
+        await self._control(queue.unpin, sender, parse(LABEL, key, "key").lower())
+
+    async def record(self, name: str, payload: Mapping[str, Any], *, sender: str = "user") -> Event:
+        """Put an event of your own in the chain, such as a risk decision. No model sees it.
+
+        Args:
+            name: What kind of record it is.
+            payload: Up to 16 KiB of JSON.
+            sender: Who records it.
+        """
+        checked = parse(LABEL, name, "name"), parse(_PAYLOAD, payload, "payload")
+        return await self._control(controls.record, sender, *checked)
 
     async def _add(
         self,
         trigger: Trigger,
-        rule: Callable[[Draft, Post], Event] = queue.receive,
+        accept: sending.Accept = accepting.receive,
         *,
-        maybe_seen: bool,
+        fresh: bool = False,
         saw_turn: str | None = None,
     ) -> Receipt:
-        post = Post(trigger, queue.content_of(trigger), saw_turn, telemetry.traceparent())
-        journal, checked, blobs = self._journal, 0 if maybe_seen else math.inf, None
-        if trigger.attachments:
-            files = zip(post.content["attachments"], trigger.attachments, strict=True)
-            blobs = {file["sha256"]: attachment.data for file, attachment in files}
-        while not (received := await journal.run(partial(_receive, rule, post, checked), blobs)):
-            checked = journal.state.seq
-            earlier: Sequence[Event] = await logs_of(self.bus).store.events_about(
-                self.name, trigger.id
-            )
-            if earlier and earlier[0].kind == EventKind.RECEIVED:
-                if not post.content.items() <= earlier[0].payload.items():
-                    raise KeyConflictError(trigger.key or trigger.id, trigger.id)
-                return Receipt.of(earlier[0])
-        return Receipt.of(received)
+        about = trigger, saw_turn, telemetry.traceparent()
+        if trigger.attachments:  # hashing them would hold up the event loop
+            post = await asyncio.to_thread(accepting.post, *about)
+        else:
+            post = accepting.post(*about)
+        return await sending.store(self.bus, self.name, post, accept, fresh=fresh)
 
     # Following
 
     async def status(self, trigger_id: str) -> Status:
-        """How far a message got.
-
-        Raises:
-            NotFoundError: The desk has no such message.
-        """
+        """How far a message got, and what it waits for. Raises `NotFoundError` if there is none."""
         trigger_id = parse(LABEL, trigger_id, "trigger_id")
-        if message := (await self._current()).messages.get(trigger_id):
-            return Status.model_validate(message)
+        desk = await self._current()
+        if message := desk.messages.get(trigger_id):
+            d, _, reason = await self._situation(desk)
+            return describing.open_status(d, message, reason)
         return await archive.status(self.bus, self.name, trigger_id)
 
     async def wait(self, trigger_id: str) -> Status:
         """Return a message's status once its state is final."""
-        journal = self._journal
-        while not (status := await self.status(trigger_id)).final:
-            message = journal.state.messages.get(status.trigger_id)
-            expires_at = message.expires_at if message and not message.was_handed else None
-            await journal.until(lambda desk: status.trigger_id not in desk.messages, expires_at)
-        return status
+        trigger_id, journal = parse(LABEL, trigger_id, "trigger_id"), self._journal
+        while trigger_id in (desk := await self._current()).messages:
+            due = queue.deadline(desk)
+            await journal.until(
+                lambda now, due=due: trigger_id not in now.messages or queue.deadline(now) != due,  # type: ignore[misc]
+                due,
+            )
+        return await archive.status(self.bus, self.name, trigger_id)
 
     async def pending(self) -> list[Status]:
         """The messages that the model has not read, oldest first."""
-        return _pending(await self._current())
+        return (await self.overview()).pending
 
     async def overview(self) -> Overview:
         """The desk as it is now."""
         desk = await self._current()
-        return Overview(
-            desk=self.name,
-            seq=desk.seq,
-            runner=desk.owner
-            if desk.owner and await logs_of(self.bus).leases.alive(desk.owner)
-            else None,
-            turn=desk.turn.trigger_id if desk.turn else None,
-            paused=desk.paused,
-            pending=_pending(desk),
-            in_flight=list(desk.calls.values()),
-            unknown=list(desk.unknown.values()),
-            approvals=[a for a in desk.approvals.values() if a.approved is None],
-            settings=self._journal.draft(desk).settings,
-        )
+        d, runner, reason = await self._situation(desk)
+        return describing.overview(d, desk.seq, runner, reason)
+
+    def watch(self, after: int = 0) -> AsyncGenerator[AnyEvent | Delta, None]:
+        """The events after the seq `after`, for ever, and between them text as it is written."""
+        return self.bus.watch(self.name, after)
 
     async def arrival(self) -> None:
         """Return once a steer is unread or the turn is cancelled, so that a long tool can end."""
@@ -169,10 +230,10 @@ class SteeringInbox:
         await journal.refresh()
         await journal.until(lambda d: gate.unread_by(d, None) or (d.turn and d.turn.closing))
 
-    # Changing the queue. Each raises `NotWaitingError` once the model was handed the message.
+    # Changing the queue. Each raises `NotWaitingError` once the model is getting the message.
 
     async def edit(self, trigger_id: str, text: str, *, sender: str = "user") -> None:
-        """Replace a message's text. The log keeps the original."""
+        """Replace a message's `text`. The log keeps the original, and the editor is named."""
         await self._change(queue.edit, trigger_id, sender, parse(TEXT, text, "text"))
 
     async def retract(self, trigger_id: str, *, sender: str = "user") -> None:
@@ -180,7 +241,7 @@ class SteeringInbox:
         await self._change(queue.retract, trigger_id, sender)
 
     async def prioritize(self, trigger_id: str, priority: int, *, sender: str = "user") -> None:
-        """Move a follow-up in the queue. Higher goes first, and all start at 0."""
+        """Move a follow-up in the queue. A higher `priority` goes first, and all start at 0."""
         await self._change(
             queue.prioritize, trigger_id, sender, parse(_PRIORITY, priority, "priority")
         )
@@ -188,53 +249,100 @@ class SteeringInbox:
     async def discard(
         self, *, keep: Callable[[Status], bool] | None = None, sender: str = "user"
     ) -> list[str]:
-        """Retract each message not yet handed over, unless `keep` says otherwise. Returns ids."""
+        """Retract all that waits, but pins and what `keep` is true of. Returns the ids."""
         chosen = {m.trigger_id for m in await self.pending() if not (keep and keep(m))}
         return await self._control(queue.discard, sender, chosen)
 
-    # Controls
+    # Controls. Each `reason` is logged, and shown to those whom it affects.
 
     async def cancel(self, *, reason: str = "", sender: str = "user") -> None:
         """End the running turn as soon as no side effect runs, and cancel `sender`'s unread steers.
 
         Other senders' messages, follow-ups and anything sent later still run.
+
+        Raises:
+            NotFoundError: The desk has no log.
         """
-        await self._control(controls.cancel, sender, parse(TEXT, reason, "reason"))
+        await self._stop(controls.cancel, reason, sender)
 
-    async def pause(self, *, sender: str = "user") -> None:
-        """Hold every call at the gate and start no turn, across restarts, until `resume`."""
-        await self._control(controls.pause, sender)
+    async def pause(self, *, reason: str = "", sender: str = "user") -> Hold:
+        """Keep every call at the gate and start no turn, across restarts, until `resume`."""
+        return await self._control(controls.pause, sender, parse(TEXT, reason, "reason"))
 
-    async def halt(self, *, reason: str = "", sender: str = "user") -> None:
-        """`pause` and `cancel` in one append."""
-        await self._control(controls.halt, sender, parse(TEXT, reason, "reason"))
+    async def halt(self, *, reason: str = "", sender: str = "user") -> Hold:
+        """Pause the desk, end its turn, and cancel all that waits but notes and pins.
 
-    async def resume(self, *, sender: str = "user") -> None:
-        """End a pause, and allow side effects again after an unknown outcome."""
-        await self._control(controls.resume, sender)
+        Raises:
+            NotFoundError: The desk has no log.
+        """
+        return await self._stop(controls.halt, reason, sender)
+
+    async def resume(self, hold_id: str | None = None, *, sender: str = "user") -> None:
+        """Lift one hold: `hold_id`, or else the pause of `sender`, or else their halt.
+
+        Raises:
+            NotAllowedError: There are only other people's holds, or the hold is the floor's.
+            NotFoundError: The desk has no such hold.
+        """
+        which = hold_id if hold_id is None else parse(LABEL, hold_id, "hold_id").lower()
+        await self._control(controls.resume, sender, which)
 
     async def approve(self, call_id: str, *, sender: str = "user") -> None:
-        """Let a call run.
+        """Let the call `call_id` run.
 
         Raises:
             NotFoundError: It is not waiting, or a timeout or a newer steer has denied it.
+            NotAllowedError: `self_approval` is off, and the call had read a message of `sender`.
         """
-        await self._control(controls.decide, sender, parse(LABEL, call_id, "call_id"), True)
+        await self._control(decisions.decide, sender, parse(LABEL, call_id, "call_id"), True, "")
 
-    async def reject(self, call_id: str, *, sender: str = "user") -> None:
-        """Deny a call that waits for approval. Raises as `approve` does."""
-        await self._control(controls.decide, sender, parse(LABEL, call_id, "call_id"), False)
+    async def reject(self, call_id: str, *, reason: str = "", sender: str = "user") -> None:
+        """Deny a call that waits for approval, and tell the model why. Raises as `approve` does."""
+        call_id, reason = parse(LABEL, call_id, "call_id"), parse(TEXT, reason, "reason")
+        await self._control(decisions.decide, sender, call_id, False, reason)
+
+    async def answer(
+        self, call_id: str, answers: Mapping[str, str], *, sender: str = "user"
+    ) -> None:
+        """Answer the `question` event `call_id`. `answers` maps each question's text to its answer.
+
+        Raises:
+            NotFoundError: It is not open, or a timeout or a newer steer has dismissed it.
+        """
+        checked = parse(LABEL, call_id, "call_id"), parse(_ANSWERS, answers, "answers")
+        await self._control(decisions.answer, sender, *checked)
+
+    async def reconcile(self, call_id: str, result: str, *, sender: str = "user") -> None:
+        """Record what became of the call `call_id`. The model is told the `result`.
+
+        Raises:
+            NotFoundError: Its outcome is not unknown.
+        """
+        if not parse(TEXT, result, "result").strip():
+            raise InvalidInputError("result: is empty. Say what became of the call.")
+        await self._control(outcomes.reconcile, sender, parse(LABEL, call_id, "call_id"), result)
+
+    async def new_conversation(self, *, sender: str = "user") -> None:
+        """Start the next turn afresh, with only the pins and any unknown outcomes."""
+        await self._control(controls.new_conversation, sender)
 
     async def configure(self, *, sender: str = "user", **settings: object) -> None:
         """Change desk settings, for every process. `Settings` lists them."""
         chosen = parse(SETTINGS, settings).model_dump(exclude_unset=True)
         await self._control(controls.configure, sender, chosen)
 
+    async def erase(self, *, sender: str = "user") -> None:
+        """Delete the desk's log, files and transcripts, once its turn has ended.
+
+        Only the fact, its author and the last hash remain.
+        """
+        await erasing.erase(self.bus, self.name, sender)
+
     # Running the desk
 
     def turn(self) -> AbstractAsyncContextManager[Turn]:
         """Wait to own the desk and for work, then run one turn. Leaving it is the finalizer."""
-        return self.runner.turn()
+        return runner_of(self).turn()
 
     @property
     def instructions(self) -> str:
@@ -249,25 +357,19 @@ class SteeringInbox:
         Raises:
             TurnCancelledError: The turn was cancelled.
         """
-
-        def hand(d: Draft) -> str:
-            turn = d.desk.turn
-            mine = not turn or (self.runner.current and not turn.cancel)
-            return handover.hand(d, handover.TEXT).text if mine else ""
-
-        text = await self._journal.run(hand)
-        if turn := self.runner.current:
-            turn.raise_if_cancelled()
+        if turn := runner_of(self).current:
+            return await turn.take_text() or None
+        text = await self._journal.run(handover.hand_without_turn)
         return frame.stamp(text, logs_of(self.bus).marker(self.name)) or None
 
     async def confirm(self) -> None:
         """Announce that the model has answered a request that held all the text taken so far."""
-
-        def confirm(d: Draft) -> None:
-            if not d.desk.turn or self.runner.current:
-                handover.confirm(d, [message.trigger_id for message in d.desk.having("handed")])
-
-        await self._journal.run(confirm)
+        runner = runner_of(self)
+        if turn := runner.current:
+            turn.signal(Signal.TEXT_ANSWERED)
+            await runner.recorder.catch_up()
+        else:
+            await self._journal.run(handover.confirm_without_turn)
 
     async def take_undelivered(self, *, sender: str = "user") -> list[Trigger]:
         """Remove the unread messages and return them, oldest first, for a queue of your own."""
@@ -277,23 +379,33 @@ class SteeringInbox:
         taken = await self._control(handover.take, sender, triggers.keys())
         return [triggers[m.trigger_id].model_copy(update={"text": m.text}) for m in taken]
 
-    @cached_property
-    def runner(self) -> Runner:
-        """What `turn()` and the hooks of this inbox share."""
-        return Runner(self.bus, self.name)
-
     @property
     def _journal(self) -> Journal:
         return logs_of(self.bus).journal(self.name)
 
     async def _current(self) -> DeskState:
         journal = self._journal
-        await journal.run(queue.expire)
+        await journal.run(queue.advance)
         return journal.state
+
+    async def _situation(self, desk: DeskState) -> tuple[Draft, str | None, str | None]:
+        """The desk with the floor's holds on it, its living runner, and why its work waits."""
+        logs, d = logs_of(self.bus), self._journal.draft(desk)
+        controls.show_floor(d, await logs.journal(FLOOR).refresh())
+        runner = desk.owner if desk.owner and await logs.leases.alive(desk.owner) else None
+        served = bool(runner) or await logs.leases.workers_alive()
+        return d, runner, waiting.of_desk(d, served=served)
 
     async def _control(self, rule: Callable[..., T], sender: str, *args: object) -> T:
         by = parse(LABEL, sender, "sender")
         return await self._journal.run(lambda d: rule(d, *args, by=by))
+
+    async def _stop(self, rule: Callable[[Draft, str, str], T], reason: str, sender: str) -> T:
+        def stop(d: Draft, reason: str, by: str) -> T:
+            controls.check_exists(d)
+            return rule(d, reason, by)
+
+        return await self._control(stop, sender, parse(TEXT, reason, "reason"))
 
     async def _change(
         self, rule: Callable[..., None], trigger_id: str, sender: str, *args: object
@@ -304,14 +416,7 @@ class SteeringInbox:
             raise NotWaitingError(trigger_id, (await self.status(trigger_id)).state) from None
 
 
-def _pending(desk: DeskState) -> list[Status]:
-    return [Status.model_validate(message) for message in desk.having("waiting", "handed")]
-
-
-def _receive(
-    rule: Callable[[Draft, Post], Event], post: Post, checked: float, d: Draft
-) -> Event | None:
-    """None if the message may be a repeat: it is open, or one settled after the event `checked`."""
-    if post.trigger.id in d.desk.messages or d.desk.settled_at > checked:
-        return None
-    return rule(d, post)
+def runner_of(inbox: SteeringInbox) -> Runner:
+    """What `turn()` and the hooks of one inbox object share, for the rest of midturn."""
+    inbox._runner = inbox._runner or Runner(inbox.bus, inbox.name)
+    return inbox._runner

@@ -12,10 +12,10 @@ from pathlib import Path
 from midturn.base.errors import MidturnError
 from midturn.base.tasks import stop
 from midturn.bus.bus import EventBus, logs_of
-from midturn.hooks.protocol import Json
-from midturn.inbox.inbox import SteeringInbox
+from midturn.inbox.inbox import SteeringInbox, runner_of
 from midturn.plugin.session import Session
 from midturn.turn.sigterm import draining_on_sigterm
+from midturn.values.payloads import Json
 
 IDLE_SECONDS = 30
 """How long it lasts between hooks when it cannot see the Claude Code process."""
@@ -70,7 +70,7 @@ class Keeper:
                 bus = EventBus(os.environ["MIDTURN_DB"], create=False)
                 inbox = SteeringInbox(bus, os.environ["MIDTURN_DESK"])
                 await self._stack.enter_async_context(bus)
-                self._stack.enter_context(logs_of(bus).leases.holding(inbox.runner.id))
+                self._stack.enter_context(logs_of(bus).leases.holding(runner_of(inbox).id))
                 self._session = Session(inbox, _tools("READ_ONLY"), _tools("APPROVE"))
             return self._session
 

@@ -6,15 +6,19 @@ it, and a turn's opening text travels as that hook's context.
 
 import asyncio
 import uuid
-from collections.abc import Callable
 
-from midturn.hooks.hooks import Hooks, Progress
-from midturn.hooks.protocol import Json, context, denial
-from midturn.inbox.inbox import SteeringInbox
-from midturn.rules import frame, handover, turns
+from midturn.hooks.hooks import Hooks
+from midturn.hooks.protocol import context, denial
+from midturn.hooks.tools import ToolPolicy
+from midturn.inbox.inbox import SteeringInbox, runner_of
+from midturn.rules import frame, handover, starting
 from midturn.rules.draft import Draft
-from midturn.rules.handover import HOOK, Handed
-from midturn.rules.turns import Ending
+from midturn.rules.finalizer import Ending
+from midturn.rules.handover import HOOK, Parcel
+from midturn.rules.starting import Preface
+from midturn.turn.runner import StartRule
+from midturn.turn.speech import Speech
+from midturn.values.payloads import Json
 
 READ_ONLY = ("Read", "Glob", "Grep", "WebFetch", "WebSearch", "ToolSearch")
 MAX_CONTINUATIONS = 8
@@ -24,8 +28,8 @@ RECAP_CHARS = 2000
 
 class Session:
     def __init__(self, inbox: SteeringInbox, read_only: list[str], approve: list[str]) -> None:
-        self._inbox, self._runner = inbox, inbox.runner
-        self._hooks = Hooks(self._runner, [*READ_ONLY, *read_only], approve)
+        self._inbox, self._runner = inbox, runner_of(inbox)
+        self._hooks = Hooks(self._runner, ToolPolicy(inbox.name, [*READ_ONLY, *read_only], approve))
         self._between_turns = asyncio.Lock()
         self._continuations = 0
 
@@ -39,7 +43,8 @@ class Session:
                 return context("UserPromptSubmit", await self._join(data, hand_over=True))
             case "PreToolUse":
                 # If no hook saw this prompt and a recap is due, only a denial can carry it.
-                return denial(await self._join(data, hand_over=False) or await hooks.admit(data))
+                text = await self._join(data, hand_over=False)
+                return denial(text) if text else await hooks.pre_tool_use(data, grant=False)
             case "PostToolUse":
                 return await hooks.post_tool_use(data)
             case "PostToolUseFailure":
@@ -48,8 +53,8 @@ class Session:
                 return await self._after_round(data)
             case "SubagentStart":
                 return await hooks.subagent_start(data)
-            case "PreCompact":
-                return await hooks.pre_compact(data)
+            case "PostCompact":
+                return await hooks.post_compact(data)
             case "Stop":
                 return await self._after_reply(data)
             case "StopFailure":
@@ -62,11 +67,8 @@ class Session:
     async def _join(self, data: Json, *, hand_over: bool) -> str:
         """Give Claude Code's current prompt a turn, if it has none. Returns its opening text."""
         async with self._between_turns:
-            progress = self._hooks.progress
-            joined = (
-                progress and progress.prompt_id == data.get("prompt_id") and progress.turn.state
-            )
-            if data.get("agent_id") or (joined and self._runner.current):
+            turn = self._hooks.turn_of(data)
+            if data.get("agent_id") or (turn and turn.logged):
                 return ""
             await self._end(Ending("halted", "it was interrupted in Claude Code", intact=False))
             if not await self._runner.try_claim():
@@ -79,11 +81,11 @@ class Session:
         turn = self._runner.current
         if not turn or data.get("agent_id"):
             return await self._hooks.post_tool_batch(data)
-        self._runner.owe(handover.fail_uncarriable)
+        self._runner.recorder.note(handover.fail_uncarriable)
         output = await self._hooks.post_tool_batch(data)
         if not turn.stopping:
             return output
-        over = not turn.state or turn.state.cancel
+        over = not turn.logged or turn.logged.cancel
         await self._end(turn.stopping)
         if over:
             return output
@@ -93,28 +95,29 @@ class Session:
         return context("PostToolBatch", f"{text}\n\n{sequel}".strip())
 
     async def _after_reply(self, data: Json) -> Json:
-        await self._end(Ending("completed", data.get("last_assistant_message") or ""))
+        if turn := self._runner.current:
+            (speech := Speech(self._runner.recorder)).within(turn.trigger.id)
+            speech.end(data.get("last_assistant_message") or "")
+        await self._end(Ending("completed"))
         if self._continuations >= MAX_CONTINUATIONS or not await self._runner.try_claim():
             return {}
-        text = await self._start(data, lambda d, recap: turns.start_turn(d, recap, HOOK))
+        text = await self._start(data, lambda d, preface: starting.start_turn(d, preface, HOOK))
         self._continuations += bool(text)
         return context("Stop", text)
 
     async def _begin(self, data: Json, name: str, room: float) -> str:
-        def begin(d: Draft, recap: str) -> Handed:
-            return turns.begin(d, name, recap, HOOK._replace(limit=room), handover.due(d.desk))
+        def begin(d: Draft, preface: Preface) -> Parcel:
+            return starting.begin(d, name, preface, HOOK._replace(limit=room), handover.due(d.desk))
 
         return await self._start(data, begin)
 
-    async def _start(self, data: Json, rule: Callable[[Draft, str], Handed | None]) -> str:
+    async def _start(self, data: Json, rule: StartRule) -> str:
         await self._runner.commit(handover.fail_uncarriable)
-        turn = self._runner.current = await self._runner.try_start(rule, RECAP_CHARS)
+        turn = await self._runner.try_start(rule, RECAP_CHARS)
         if not turn:
             return ""
-        self._hooks.progress = Progress(turn, data.get("prompt_id"))
+        self._hooks.bind(turn, data)
         return turn.prompt
 
     async def _end(self, ending: Ending) -> None:
-        if turn := self._runner.current:
-            self._runner.end(turn, ending)
-            await self._runner.flush()
+        await self._runner.finish(ending)

@@ -1,15 +1,19 @@
 """A draft: the events that one rule wants to append, and the state that they would lead to."""
 
+from collections.abc import Callable
 from datetime import datetime
 from hashlib import sha256
-from typing import Any
+from typing import Any, ParamSpec, TypeVar
 
 from pydantic_core import to_json
 
 from midturn.rules.fold import fold
 from midturn.rules.state import DeskState
-from midturn.values.events import Event, EventKind
+from midturn.values.events import KIND_OF, Event, EventKind
 from midturn.values.settings import InForce, Settings
+
+Keys = ParamSpec("Keys")
+P = TypeVar("P")
 
 
 class Draft:
@@ -25,14 +29,17 @@ class Draft:
     def settings(self) -> Settings:
         return self._in_force(*self.desk.settings.items())
 
-    def emit(self, kind: EventKind, /, **payload: Any) -> Event:
-        return self.append(kind, payload)
+    def emit(
+        self, of: Callable[Keys, P], /, *args: Keys.args, **keys: Keys.kwargs
+    ) -> Event[EventKind, P]:
+        """Chain an event with this type `of` payload to the log. `desk` then shows its effect."""
+        return self.append(of, of(*args, **keys))
 
-    def append(self, kind: EventKind, payload: dict[str, Any]) -> Event:
-        """Chain an event to the log. `desk` shows its effect at once."""
+    def append(self, of: Callable[..., P], payload: P) -> Event[EventKind, P]:
+        """`emit`, for a payload that is already built."""
         if not self.entries:
             self.desk = self.desk.fork()
-        desk, seq = self.desk, self.desk.seq + 1
+        desk, seq, kind = self.desk, self.desk.seq + 1, KIND_OF[of]
         body = to_json(
             {
                 "desk": desk.name,
@@ -43,18 +50,10 @@ class Draft:
                 "prev_hash": desk.hash,
             }
         )
-        self.entries.append(
-            entry := Event(
-                desk.name,
-                seq,
-                kind,
-                self.now,
-                payload,
-                desk.hash,
-                sha256(body).hexdigest(),
-                0,
-                body.decode(),
-            )
+        digest = sha256(body).hexdigest()
+        event: Event[Any, Any] = Event(
+            desk.name, seq, kind, self.now, payload, desk.hash, digest, 0, body.decode()
         )
-        fold(desk, entry)
-        return entry
+        self.entries.append(event)
+        fold(desk, event)
+        return event

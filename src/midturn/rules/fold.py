@@ -1,45 +1,137 @@
-"""How each event changes a desk's state."""
+"""How each event changes a desk's state. A kind that is not dealt with here fails type checks."""
 
-from collections.abc import Callable, Iterable
-from dataclasses import replace
+from collections.abc import Iterable
+from dataclasses import fields, replace
 from datetime import datetime, timedelta
-from typing import Any, TypeVar
+from typing import Any, TypeVar, assert_never
 
-from midturn.rules.state import Cancel, Checkpoint, DeskState, File, Message, Recap, RunningTurn
-from midturn.values.calls import Approval, ToolCall
-from midturn.values.events import Event, EventKind
+from midturn.base.names import FLOOR
+from midturn.rules.state import (
+    MOVES,
+    Cancel,
+    Checkpoint,
+    DeskState,
+    File,
+    Message,
+    OpenTurn,
+    Recap,
+)
+from midturn.values import payloads
+from midturn.values.calls import Approval, OpenQuestion, ToolCall
+from midturn.values.events import AnyEvent, EventKind
+from midturn.values.views import Hold
 
 T = TypeVar("T")
-Payload = dict[str, Any]
-Fold = Callable[[DeskState, Payload], None]
-_FOLDS: dict[EventKind, Fold] = {}
+
+JUST_SETTLED, LAST_BLOCKS = 64, 16
 
 
-def fold(desk: DeskState, event: Event) -> None:
+def fold(desk: DeskState, event: AnyEvent) -> None:
     """Apply the next event of the log to `desk`."""
     desk.seq, desk.hash = event.seq, event.hash
-    if change := _FOLDS.get(event.kind):
-        change(desk, event.payload)
+    match event.kind:
+        case EventKind.RECEIVED:
+            _received(desk, event.payload, event.created_at)
+        case EventKind.DUE:
+            _due(desk, event.payload)
+        case EventKind.EDITED:
+            _edited(desk, event.payload)
+        case EventKind.PRIORITIZED:
+            _update(desk, event.payload["trigger_id"], priority=event.payload["priority"])
+        case EventKind.TRANSCRIBED:
+            _update(desk, event.payload["trigger_id"], transcript=event.payload["transcript"])
+        case EventKind.HANDED:
+            _handed(desk, event.payload)
+        case EventKind.DELIVERED:
+            _delivered(desk, event.payload)
+        case EventKind.REQUEUED:
+            _requeued(desk, event.payload)
+        case EventKind.STEERING:
+            _update(desk, event.payload["trigger_id"], into=None)
+        case EventKind.SETTLED:
+            _settled(desk, event.payload)
+
+        case EventKind.TURN_STARTED:
+            _turn_started(desk, event.payload)
+        case EventKind.SAID:
+            _said(desk, event.payload)
+        case EventKind.CANCEL_REQUESTED:
+            _update_turn(desk, cancel=Cancel(event.payload["by"], event.payload["reason"]))
+        case EventKind.AGENT_STARTED:
+            desk.agents = desk.agents | {event.payload["agent_id"]: event.payload["had_read"]}
+        case EventKind.COMPACTED:
+            _compacted(desk)
+        case EventKind.TURN_ENDED:
+            _turn_ended(desk, event.payload, event.created_at)
+
+        case EventKind.APPROVAL_REQUESTED:
+            _approval_requested(desk, event.payload)
+        case EventKind.APPROVAL_SETTLED:
+            _approval_settled(desk, event.payload)
+        case EventKind.QUESTION:
+            _question(desk, event.payload)
+        case EventKind.QUESTION_ANSWERED:
+            _question_answered(desk, event.payload)
+        case EventKind.TOOL_STARTED:
+            _tool_started(desk, event.payload)
+        case EventKind.TOOL_BLOCKED:
+            _tool_blocked(desk, event.payload)
+        case EventKind.TOOL_ENDED:
+            _tool_ended(desk, event.payload)
+        case EventKind.RECONCILED:
+            _known(desk, event.payload["call_id"])
+            _tell(desk)
+
+        case EventKind.CONFIGURED:
+            desk.settings = desk.settings | event.payload["settings"]
+        case EventKind.PAUSED:
+            _paused(desk, event.payload, event.created_at)
+        case EventKind.RESUMED:
+            _resumed(desk, event.payload)
+        case EventKind.STALLED:
+            desk.trouble = event.payload["reason"]
+            _update_turn(desk, retrying=event.payload.get("retrying", False))
+        case EventKind.CLAIMED:
+            desk.owner = event.payload["runner"]
+        case EventKind.RELEASED:
+            desk.owner = None
+        case EventKind.REWOUND:
+            _rewound(desk, event.payload)
+        case EventKind.CONVERSATION_STARTED if desk.turn:
+            _update_turn(desk, then_afresh=True)
+        case EventKind.CONVERSATION_STARTED:
+            _start_afresh(desk)
+        case EventKind.ERASED:
+            _erased(desk)
+        case EventKind.REPLY | EventKind.STARVED | EventKind.RECORDED | EventKind.PRUNED:
+            pass
+        case _:
+            assert_never(event)
 
 
-def message_from(events: Iterable[Event]) -> Message | None:
+def message_from(events: Iterable[AnyEvent]) -> Message | None:
     """Rebuild a message, settled or not, from the events that name it."""
     desk, last = DeskState(""), None
     for event in events:
         if event.kind == EventKind.SETTLED and last:
             return replace(last, state=event.payload["state"], reason=event.payload["reason"])
+        if event.kind == EventKind.DELIVERED and last:  # a `handed` event names no one message
+            _update(desk, last.trigger_id, state="handed")
         if event.kind == EventKind.RECEIVED or last:
             fold(desk, event)
             last = next(iter(desk.messages.values()))
     return last
 
 
-def _on(kind: EventKind) -> Callable[[Fold], Fold]:
-    return lambda change: _FOLDS.setdefault(kind, change)
+def joined(said: str, block: payloads.Said) -> str:
+    return said + ("" if block["continues"] or not said else "\n\n") + block["text"]
 
 
 def _update(desk: DeskState, trigger_id: str, **changes: Any) -> None:
-    desk.messages[trigger_id] = replace(desk.messages[trigger_id], **changes)
+    message = desk.messages[trigger_id]
+    if "state" in changes and changes["state"] not in MOVES[message.state]:
+        raise ValueError(f"{trigger_id} cannot go from {message.state} to {changes['state']}")
+    desk.messages[trigger_id] = replace(message, **changes)
 
 
 def _update_turn(desk: DeskState, **changes: Any) -> None:
@@ -47,17 +139,24 @@ def _update_turn(desk: DeskState, **changes: Any) -> None:
         desk.turn = replace(desk.turn, **changes)
 
 
+def _tell(desk: DeskState) -> None:
+    """The model must hear of this event before it acts again."""
+    desk.news_at = desk.seq
+    _update_turn(desk, untold=True)
+
+
 def _without(items: dict[str, T], key: str) -> dict[str, T]:
     return {other: value for other, value in items.items() if other != key}
 
 
-def _call(p: Payload) -> ToolCall:
-    return ToolCall(p["call_id"], p["tool_name"], p["input"], p["side_effects"], p["agent_id"])
+# Messages
 
 
-@_on(EventKind.RECEIVED)
-def _received(desk: DeskState, p: Payload) -> None:
+def _received(desk: DeskState, p: payloads.Received, at: datetime) -> None:
     created_at = datetime.fromisoformat(p["created_at"])
+    not_before = datetime.fromisoformat(p["not_before"]) if "not_before" in p else None
+    dormant = not_before is not None and not_before > at
+    lasts = p["expires_in"]
     desk.messages[p["trigger_id"]] = Message(
         trigger_id=p["trigger_id"],
         seq=desk.seq,
@@ -68,48 +167,55 @@ def _received(desk: DeskState, p: Payload) -> None:
         created_at=created_at,
         metadata=p["metadata"],
         files=tuple([File(**file) for file in p["attachments"]]),
-        expires_at=created_at + timedelta(seconds=p["expires_in"]) if p["expires_in"] else None,
+        expires_at=(not_before or created_at) + timedelta(seconds=lasts) if lasts else None,
         alone=p["delivery"] == "one_at_a_time",
-        into=p["into_trigger_id"] if p["mode"] != "follow_up" else None,
+        into=None if dormant or p["mode"] == "follow_up" else p["into_trigger_id"],
         traceparent=p["traceparent"],
+        stored_at=at,
+        not_before=not_before,
+        replaces=p.get("replaces"),
+        dormant=dormant,
+        effects_before=desk.effects_ever,
     )
-    if p["mode"] == "now":
+    if p["mode"] == "now" and not dormant:
         _update_turn(desk, cut=True)
 
 
-@_on(EventKind.EDITED)
-def _edited(desk: DeskState, p: Payload) -> None:
-    _update(desk, p["trigger_id"], text=p["text"])
+def _due(desk: DeskState, p: payloads.Due) -> None:
+    message = desk.messages.pop(p["trigger_id"])  # it joins the back of the queue
+    into = None if message.mode == "follow_up" else p["into_trigger_id"]
+    desk.messages[message.trigger_id] = replace(message, dormant=False, into=into)
+    if message.mode == "now":
+        _update_turn(desk, cut=True)
 
 
-@_on(EventKind.PRIORITIZED)
-def _prioritized(desk: DeskState, p: Payload) -> None:
-    _update(desk, p["trigger_id"], priority=p["priority"])
+def _edited(desk: DeskState, p: payloads.Edited) -> None:
+    message = desk.messages[p["trigger_id"]]
+    editors = (*(name for name in message.editors if name != p["by"]), p["by"])
+    _update(desk, message.trigger_id, text=p["text"], editors=editors, quoted_in=None)
+    if message.was_handed:  # the old words may be in the conversation
+        _update_turn(desk, untold=True)
 
 
-@_on(EventKind.TRANSCRIBED)
-def _transcribed(desk: DeskState, p: Payload) -> None:
-    _update(desk, p["trigger_id"], transcript=p["transcript"])
-
-
-@_on(EventKind.HANDED)
-def _handed(desk: DeskState, p: Payload) -> None:
+def _handed(desk: DeskState, p: payloads.Handed) -> None:
     for address in p["messages"]:
         message = desk.messages[address["trigger_id"]]
         quoted_in = message.quoted_in or p["via"]
         _update(desk, message.trigger_id, state="handed", was_handed=True, quoted_in=quoted_in)
+    for trigger_id in p.get("quoted_again", ()):
+        _update(desk, trigger_id, quoted_in=p["via"])
     if p["ends_cut"]:
         _update_turn(desk, cut=False)
 
 
-@_on(EventKind.DELIVERED)
-def _delivered(desk: DeskState, p: Payload) -> None:
-    _update(desk, p["trigger_id"], state="delivered", suspect=False)
-    _update_turn(desk, answered=True)
+def _delivered(desk: DeskState, p: payloads.Delivered) -> None:
+    message = desk.messages[p["trigger_id"]]
+    _update(desk, message.trigger_id, state="delivered", suspect=False, read_at=desk.seq)
+    if not message.rides_along:
+        desk.failed = {}
 
 
-@_on(EventKind.REQUEUED)
-def _requeued(desk: DeskState, p: Payload) -> None:
+def _requeued(desk: DeskState, p: payloads.Requeued) -> None:
     message = desk.messages[p["trigger_id"]]
     _update(
         desk,
@@ -121,123 +227,185 @@ def _requeued(desk: DeskState, p: Payload) -> None:
     )
 
 
-@_on(EventKind.STEERING)
-def _steering(desk: DeskState, p: Payload) -> None:
-    _update(desk, p["trigger_id"], into=None)
-
-
-@_on(EventKind.SETTLED)
-def _settled(desk: DeskState, p: Payload) -> None:
+def _settled(desk: DeskState, p: payloads.Settled) -> None:
+    _update(desk, p["trigger_id"], state=p["state"])
     message = desk.messages.pop(p["trigger_id"])
-    desk.settled_at = desk.seq
+    desk.just_settled += ((message.trigger_id, desk.seq),)
+    if len(desk.just_settled) > JUST_SETTLED:
+        desk.settled_at, desk.just_settled = desk.just_settled[0][1], desk.just_settled[1:]
     if p["state"] in ("cancelled", "interrupted", "failed"):
         desk.news_at = desk.seq
-    if p["state"] == "failed" and message.closes_gate:
-        _update_turn(desk, cut=True)  # it may have said "stop": the model must hear that it failed
+    # A steer that was never read may have said "stop", so what was planned before it must not run.
+    lost_steer = p["state"] in ("failed", "expired") and message.closes_gate
+    if lost_steer or (p["state"] in ("retracted", "expired", "failed") and message.was_handed):
+        _tell(desk)
 
 
-@_on(EventKind.TURN_STARTED)
-def _turn_started(desk: DeskState, p: Payload) -> None:
-    desk.turn = RunningTurn(desk.seq, p["trigger_id"], p["quotes_past"], blind=bool(desk.unknown))
+# Turns
+
+
+def _turn_started(desk: DeskState, p: payloads.TurnStarted) -> None:
+    desk.turn = OpenTurn(desk.seq, p["trigger_id"], p["quotes_past"], p.get("probe", False))
     desk.past_checkpoint, desk.recap = True, Recap(after=desk.seq)
-    if not desk.having("delivered"):
-        desk.effects = 0
+    if not desk.failures and not desk.probe:
+        desk.trouble = None
+    if not desk.work:
+        desk.work_from, desk.effects, desk.said, desk.compactions = desk.seq, 0, "", 0
     if p["trigger_id"] in desk.messages:
         _update(desk, p["trigger_id"], opened_turn=True)
 
 
-@_on(EventKind.CANCEL_REQUESTED)
-def _cancel_requested(desk: DeskState, p: Payload) -> None:
-    _update_turn(desk, cancel=Cancel(p["by"], p["reason"]))
+def _said(desk: DeskState, p: payloads.Said) -> None:
+    desk.last_blocks = (*desk.last_blocks[-LAST_BLOCKS:], p["block_id"])
+    if p["turn"]:
+        desk.said = joined(desk.said, p)
 
 
-@_on(EventKind.AGENT_STARTED)
-def _agent_started(desk: DeskState, p: Payload) -> None:
-    desk.agents = desk.agents | {p["agent_id"]: p["had_read"]}
-
-
-@_on(EventKind.TURN_ENDED)
-def _turn_ended(desk: DeskState, p: Payload) -> None:
-    desk.turn, desk.approvals, desk.agents = None, {}, {}
+def _turn_ended(desk: DeskState, p: payloads.TurnEnded, at: datetime) -> None:
+    if cost := p.get("cost_usd"):
+        desk.cost_usd, desk.cost_day = desk.cost_on(at) + cost, desk.day_of(at)
+    turn, desk.turn = desk.turn, None
+    desk.approvals, desk.questions, desk.agents = {}, {}, {}
     desk.retry_at = datetime.fromisoformat(p["retry_at"]) if p["retry_at"] else None
-    desk.failures = desk.failures + 1 if desk.retry_at else 0
-    if p["outcome"] == "completed":
+    desk.probe = p.get("probe_next")
+    desk.failures = desk.failures + 1 if desk.retry_at else desk.failures * bool(desk.probe)
+    desk.trouble = p["detail"] if desk.retry_at or desk.probe else None
+    desk.vouched = bool(turn and turn.probe and not desk.probe)
+    if p["outcome"] != "completed" and desk.effects:
+        desk.news_at = desk.seq
+    if p["outcome"] == "completed" or p["entry_id"]:
         told = desk.recap.after if desk.has_news else desk.seq
         desk.checkpoint = Checkpoint(told, p["session_id"], p["entry_id"])
         desk.past_checkpoint = False
-    elif desk.effects:
-        desk.news_at = desk.seq
+    if not desk.work:
+        desk.said = ""
+    if turn and turn.then_afresh:
+        _start_afresh(desk)
 
 
-@_on(EventKind.APPROVAL_REQUESTED)
-def _approval_requested(desk: DeskState, p: Payload) -> None:
-    approval = Approval(_call(p), datetime.fromisoformat(p["expires_at"]))
+# The conversation
+
+
+def _compacted(desk: DeskState) -> None:
+    _forget(desk, desk.recap.after if desk.has_news else desk.seq - 1)
+    _update_turn(desk, untold=True)
+    desk.compactions += 1
+
+
+def _rewound(desk: DeskState, p: payloads.Rewound) -> None:
+    _unquote(desk, desk.pins)
+    desk.recap = Recap(p["after"], p["detail"])
+    desk.past_checkpoint, desk.news_at = False, desk.seq
+    if not desk.checkpoint.session_id:  # until a turn is saved, each recap reaches this far
+        desk.checkpoint = Checkpoint(p["after"])
+
+
+def _unquote(desk: DeskState, messages: Iterable[Message]) -> None:
+    for message in messages:
+        _update(desk, message.trigger_id, quoted_in=None)
+
+
+def _forget(desk: DeskState, after: int) -> None:
+    """The next prompt quotes all that is open, with the side effects of the work so far."""
+    _unquote(desk, [message for message in desk.messages.values() if message.quoted_in])
+    desk.recap = Recap(min(after, desk.work_from) if desk.work else after, "effects")
+    desk.news_at = desk.seq
+
+
+def _start_afresh(desk: DeskState) -> None:
+    _forget(desk, desk.seq - 1)
+    desk.conversation, desk.checkpoint = desk.seq, Checkpoint(desk.recap.after)
+    desk.past_checkpoint, desk.probe = False, None
+
+
+# Calls
+
+
+def _approval_requested(desk: DeskState, p: payloads.ApprovalRequested) -> None:
+    approval = Approval(ToolCall.of(p), datetime.fromisoformat(p["expires_at"]))
     desk.approvals = desk.approvals | {p["call_id"]: approval}
 
 
-@_on(EventKind.APPROVAL_SETTLED)
-def _approval_settled(desk: DeskState, p: Payload) -> None:
-    approval = replace(desk.approvals[p["call_id"]], approved=p["approved"])
+def _approval_settled(desk: DeskState, p: payloads.ApprovalSettled) -> None:
+    asked = desk.approvals[p["call_id"]]
+    approval = replace(asked, approved=p["approved"], reason=p.get("reason", ""))
     desk.approvals = desk.approvals | {p["call_id"]: approval}
 
 
-@_on(EventKind.TOOL_STARTED)
-def _tool_started(desk: DeskState, p: Payload) -> None:
-    desk.calls = desk.calls | {p["call_id"]: _call(p)}
+def _question(desk: DeskState, p: payloads.Question) -> None:
+    until = datetime.fromisoformat(p["expires_at"])
+    question = OpenQuestion(p["call_id"], p["questions"], until, p["agent_id"])
+    desk.questions = desk.questions | {p["call_id"]: question}
+
+
+def _question_answered(desk: DeskState, p: payloads.QuestionAnswered) -> None:
+    question = replace(desk.questions[p["call_id"]], answers=p["answers"])
+    desk.questions = desk.questions | {p["call_id"]: question}
+
+
+def _tool_started(desk: DeskState, p: payloads.ToolStarted) -> None:
+    desk.calls = desk.calls | {p["call_id"]: ToolCall.of(p)}
+    desk.admitted_at = desk.admitted_at | {p["call_id"]: desk.seq}
+    desk.judged_at, desk.compactions = desk.seq, 0
     desk.effects += p["side_effects"]
 
 
-@_on(EventKind.TOOL_BLOCKED)
-def _tool_blocked(desk: DeskState, p: Payload) -> None:
+def _tool_blocked(desk: DeskState, p: payloads.ToolBlocked) -> None:
     desk.approvals = _without(desk.approvals, p["call_id"])
+    desk.questions = _without(desk.questions, p["call_id"])
+    desk.judged_at = desk.seq
     if p["blocked_rounds"]:
         _update_turn(desk, blocked_round=p["round"], blocked_rounds=p["blocked_rounds"])
 
 
-@_on(EventKind.TOOL_ENDED)
-def _tool_ended(desk: DeskState, p: Payload) -> None:
-    call = desk.calls[p["call_id"]]
+def _tool_ended(desk: DeskState, p: payloads.ToolEnded) -> None:
+    call, outcome = desk.calls[p["call_id"]], p["outcome"]
     desk.calls = _without(desk.calls, call.call_id)
-    if p["outcome"] in ("withdrawn", "denied"):
+    if outcome in ("withdrawn", "denied"):
         desk.effects -= call.side_effects
-    if p["outcome"] == "unknown":
-        desk.unknown = desk.unknown | {call.call_id: call}
+    else:
+        desk.effects_ever += call.side_effects
+    if outcome == "unknown":
+        desk.unknown, desk.news_at = desk.unknown | {call.call_id: call}, desk.seq
+    else:
+        _known(desk, call.call_id)
+    if outcome == "error" and call.side_effects:
+        desk.failed = desk.failed | {call.fingerprint: 0}
+    elif outcome == "ok" and desk.failed:
+        desk.failed = {which: seq or desk.seq for which, seq in desk.failed.items()}
+
+
+def _known(desk: DeskState, call_id: str) -> None:
+    desk.unknown = _without(desk.unknown, call_id)
+    desk.admitted_at = _without(desk.admitted_at, call_id)
+
+
+# The desk
+
+
+def _paused(desk: DeskState, p: payloads.Paused, at: datetime) -> None:
+    hold = Hold(
+        id=p.get("hold_id", f"h-{desk.seq}"),
+        kind=p.get("hold_kind", "pause"),
+        by=p["by"],
+        reason=p.get("reason", ""),
+        created_at=at,
+        floor=p.get("floor", desk.name == FLOOR),
+    )
+    desk.holds = desk.holds | {hold.id: hold}
+    if hold.kind == "halt":
         desk.news_at = desk.seq
 
 
-@_on(EventKind.RECONCILED)
-def _reconciled(desk: DeskState, p: Payload) -> None:
-    desk.unknown = _without(desk.unknown, p["call_id"])
-    desk.news_at = desk.seq
+def _resumed(desk: DeskState, p: payloads.Resumed) -> None:
+    desk.holds = _without(desk.holds, p["hold_id"]) if "hold_id" in p else {}
+    for call_id in p["accepted_unknown"]:
+        _known(desk, call_id)
 
 
-@_on(EventKind.CONFIGURED)
-def _configured(desk: DeskState, p: Payload) -> None:
-    desk.settings = desk.settings | p["settings"]
-
-
-@_on(EventKind.PAUSED)
-def _paused(desk: DeskState, p: Payload) -> None:
-    desk.paused = True
-
-
-@_on(EventKind.RESUMED)
-def _resumed(desk: DeskState, p: Payload) -> None:
-    desk.paused, desk.unknown = False, {}
-    _update_turn(desk, blind=False)
-
-
-@_on(EventKind.CLAIMED)
-def _claimed(desk: DeskState, p: Payload) -> None:
-    desk.owner = p["runner"]
-
-
-@_on(EventKind.RELEASED)
-def _released(desk: DeskState, p: Payload) -> None:
-    desk.owner = None
-
-
-@_on(EventKind.REWOUND)
-def _rewound(desk: DeskState, p: Payload) -> None:
-    desk.recap = Recap(p["after"], p["detail"])
-    desk.past_checkpoint, desk.news_at = False, desk.seq
+def _erased(desk: DeskState) -> None:
+    seq = desk.seq
+    blank = DeskState(desk.name, seq, desk.hash, conversation=seq, checkpoint=Checkpoint(seq))
+    for each in fields(blank):
+        setattr(desk, each.name, getattr(blank, each.name))
+    desk.recap, desk.erased_at = Recap(seq), seq

@@ -4,42 +4,39 @@ Admitting a call is an append, as is receiving a message, so the two have one or
 process. A call is either in the log before a message, and then on its receipt, or judged with it.
 """
 
-from datetime import timedelta
+from datetime import datetime, timedelta
 from typing import Literal, NamedTuple
 
 from midturn.rules.draft import Draft
-from midturn.rules.queue import describe
+from midturn.rules.outcomes import Ended, end_call
+from midturn.rules.queue import advance
 from midturn.rules.state import DeskState
+from midturn.values import payloads
 from midturn.values.calls import ToolCall
-from midturn.values.events import EventKind
+from midturn.values.payloads import BlockReason, JudgedCall
 
-Reason = Literal[
-    "unread",
-    "stale_agent",
-    "cancelled",
-    "turn_ended",
-    "unknown_outcome",
-    "rejected",
-    "not_approved",
-    "host",
-]
-Outcome = Literal["ok", "error", "denied", "withdrawn", "cut", "unknown"]
-Verdict = Literal["admitted", "held", Reason]
+Verdict = Literal["admitted", "held", BlockReason]
+Need = Literal["approval", "answer"]
 
-MAX_RESULT_CHARS = 20_000
+LISTED_AGAIN = 20
+"""How many of the messages that an earlier call's `had_read` lists the next one lists again."""
 
 
-class Ended(NamedTuple):
-    call: ToolCall
-    outcome: Outcome
-    result: str = ""
+class Plan(NamedTuple):
+    """Where a call comes from."""
+
+    turn_seq: int
+    round: int = 0
+    informed_to: int = 0
+    """Its agent had the results that the log held at this seq."""
+    model: str | None = None
 
 
 def had_read(desk: DeskState, agent_id: str | None) -> list[str]:
     """The open messages that an agent's next call was planned with."""
     if agent_id:
         return desk.agents.get(agent_id, [])
-    return [message.trigger_id for message in desk.having("delivered")]
+    return [message.trigger_id for message in desk.having("delivered") if message.quoted_in]
 
 
 def unread_by(desk: DeskState, agent_id: str | None) -> list[str]:
@@ -49,103 +46,143 @@ def unread_by(desk: DeskState, agent_id: str | None) -> list[str]:
     ]
 
 
-def objection(d: Draft, call: ToolCall) -> Reason | None:
+def objection(d: Draft, call: ToolCall) -> BlockReason | None:
     """Why the running turn may not make this call, if there is a reason."""
     desk, turn = d.desk, d.desk.turn
-    if not turn:
+    if not turn or turn.probe:
         return "turn_ended"
     if turn.cancel:
         return "cancelled"
     if call.agent_id and call.agent_id not in desk.agents:  # left over from an earlier turn
         return "stale_agent"
-    gated = call.side_effects or d.settings.skip == "all"
-    if turn.cut or (gated and unread_by(desk, call.agent_id)):
+    question = desk.questions.get(call.call_id)
+    gated = call.side_effects or question or d.settings.skip == "all"
+    if turn.closing or (gated and unread_by(desk, call.agent_id)):
         return "stale_agent" if call.agent_id else "unread"
-    if call.side_effects and turn.blind:
+    if call.side_effects and desk.unknown:
         return "unknown_outcome"
     approval = desk.approvals.get(call.call_id)
     if approval and approval.approved is False:
         return "rejected"
     if approval and not approval.approved and approval.expires_at <= d.now:
         return "not_approved"
+    if question and question.answers is None and question.expires_at <= d.now:
+        return "not_answered"
     return None
 
 
-def admit(d: Draft, turn_seq: int, call: ToolCall, *, round_: int, needs_approval: bool) -> Verdict:
+def admit(d: Draft, plan: Plan, call: ToolCall, need: Need | None = None) -> Verdict:
     """Admit a call, block it, or hold it, in which case ask again when the log grows."""
-    desk = d.desk
-    if not desk.runs(turn_seq):
-        return block(d, call, "turn_ended")
-    if call.call_id in desk.calls:
+    if not d.desk.runs(plan.turn_seq):
+        return block(d, plan, call, "turn_ended")
+    if call.call_id in d.desk.calls:
         return "admitted"
-    if reason := objection(d, call):
-        return block(d, call, reason, round_)
-    if needs_approval:
-        approval = desk.approvals.get(call.call_id)
-        if not approval or approval.call != call:  # an approval covers one exact input
-            expires_at = d.now + timedelta(seconds=d.settings.approval_timeout)
-            d.emit(
-                EventKind.APPROVAL_REQUESTED, **describe(call), expires_at=expires_at.isoformat()
-            )
-            return "held"
-        if not approval.approved:
-            return "held"
-    if desk.paused:
+    advance(d)
+    if reason := objection(d, call) or ("repeat" if _blind_repeat(d.desk, plan, call) else None):
+        approval = d.desk.approvals.get(call.call_id)
+        return block(d, plan, call, reason, approval.reason if approval else "")
+    if need and _ask(d, call, need):
+        return admit(d, plan, call, need)
+    if d.desk.paused or not _granted(d.desk, call):
         return "held"
     d.emit(
-        EventKind.TOOL_STARTED,
-        **describe(call),
-        had_read=had_read(desk, call.agent_id),
-        turn=desk.turn and desk.turn.trigger_id,
+        payloads.ToolStarted,
+        **_judged(d.desk, plan, call),
+        turn=d.desk.turn_id,
+        round=plan.round,
     )
     return "admitted"
 
 
-def block(d: Draft, call: ToolCall, reason: Reason, round_: int = 0) -> Reason:
+def _blind_repeat(desk: DeskState, plan: Plan, call: ToolCall) -> bool:
+    """Whether this very call has failed, and its agent has had no other result since."""
+    next_result = desk.failed.get(call.fingerprint) if desk.failed else None
+    return next_result is not None and not 0 < next_result <= plan.informed_to
+
+
+def _ask(d: Draft, call: ToolCall, need: Need) -> bool:
+    """Put the call to a person, unless that has been done. An approval covers one exact input."""
+    approval, settings = d.desk.approvals.get(call.call_id), d.settings
+    if need == "approval" and (not approval or approval.call != call):
+        until = (d.now + timedelta(seconds=settings.approval_timeout)).isoformat()
+        d.emit(payloads.ApprovalRequested, **call.described(), expires_at=until)
+        return True
+    if need == "answer" and call.call_id not in d.desk.questions:
+        until = (d.now + timedelta(seconds=settings.question_timeout)).isoformat()
+        questions = call.input["questions"]
+        d.emit(payloads.Question, **call.described(), questions=questions, expires_at=until)
+        return True
+    return False
+
+
+def _granted(desk: DeskState, call: ToolCall) -> bool:
+    approval, question = desk.approvals.get(call.call_id), desk.questions.get(call.call_id)
+    return bool((not approval or approval.approved) and (not question or question.answers))
+
+
+def deadline(desk: DeskState, call: ToolCall) -> datetime | None:
+    """When a held call is refused, if nobody has answered by then."""
+    asked = desk.approvals.get(call.call_id) or desk.questions.get(call.call_id)
+    return asked.expires_at if asked and not _granted(desk, call) else None
+
+
+def abandon(d: Draft, plan: Plan, call: ToolCall) -> None:
+    """The runtime never got the verdict on this call, which therefore does not run."""
+    if call.call_id in d.desk.calls:
+        end_call(d, Ended(call, "denied"))
+    elif call.call_id in d.desk.approvals or call.call_id in d.desk.questions:
+        block(d, plan, call, "turn_ended")
+
+
+def block(
+    d: Draft, plan: Plan, call: ToolCall, reason: BlockReason, detail: str = ""
+) -> BlockReason:
     """Record a call that will not run. Messages that block round after round starve the desk."""
     turn, rounds, first_of_round = d.desk.turn, 0, False
     if turn and reason in ("unread", "stale_agent"):
-        first_of_round = round_ != turn.blocked_round
-        rounds = turn.blocked_rounds + first_of_round if round_ - turn.blocked_round <= 1 else 1
+        first_of_round = plan.round != turn.blocked_round
+        in_a_row = plan.round - turn.blocked_round <= 1
+        rounds = turn.blocked_rounds + first_of_round if in_a_row else 1
     unread = unread_by(d.desk, call.agent_id)
     d.emit(
-        EventKind.TOOL_BLOCKED,
-        **describe(call),
+        payloads.ToolBlocked,
+        **_judged(d.desk, plan, call),
         reason=reason,
+        detail=detail,
         unread=unread,
-        had_read=had_read(d.desk, call.agent_id),
-        round=round_,
+        round=plan.round,
         blocked_rounds=rounds,
     )
     if turn and first_of_round and rounds == d.settings.starved_after:
-        d.emit(EventKind.STARVED, turn=turn.trigger_id, blocked_rounds=rounds, unread=unread)
+        d.emit(payloads.Starved, turn=turn.trigger_id, blocked_rounds=rounds, unread=unread)
     return reason
+
+
+def block_in_turn(
+    d: Draft, plan: Plan, call: ToolCall, reason: BlockReason, detail: str = ""
+) -> None:
+    if d.desk.runs(plan.turn_seq):
+        block(d, plan, call, reason, detail)
+
+
+def _judged(desk: DeskState, plan: Plan, call: ToolCall) -> JudgedCall:
+    """To list all that was read with every call would make a long turn's log grow as its square."""
+    read = had_read(desk, call.agent_id) if desk.runs(plan.turn_seq) else []
+    older = [
+        trigger_id
+        for trigger_id in read[:-LISTED_AGAIN]
+        if (m := desk.messages.get(trigger_id)) and (m.mode == "pin" or m.read_at > desk.judged_at)
+    ]
+    listed = older + read[-LISTED_AGAIN:]
+    return JudgedCall(
+        **call.described(),
+        had_read=listed,
+        had_read_earlier=len(read) - len(listed),
+        model=plan.model,
+    )
 
 
 def start_agent(d: Draft, turn_seq: int, agent_id: str) -> None:
     """The main agent reads nothing between a launch and this, so the subagent inherits its view."""
     if d.desk.runs(turn_seq):
-        d.emit(EventKind.AGENT_STARTED, agent_id=agent_id, had_read=had_read(d.desk, None))
-
-
-def end_call(d: Draft, ended: Ended) -> None:
-    """Record how a call ended. This is the one write that a former owner may still make."""
-    call, outcome, result = ended
-    if call.call_id in d.desk.calls:
-        kept = _clip(result) if call.side_effects else ""
-        d.emit(EventKind.TOOL_ENDED, **describe(call), outcome=outcome, result=kept)
-    elif outcome in ("ok", "error"):
-        reconcile(d, call.call_id, result, "its runner")
-    elif outcome in ("denied", "withdrawn"):
-        reconcile(d, call.call_id, "The call did not run.", "its runner")
-
-
-def reconcile(d: Draft, call_id: str, result: str, by: str) -> None:
-    """Supply an outcome that was unknown."""
-    if call := d.desk.unknown.get(call_id):
-        d.emit(EventKind.RECONCILED, **describe(call), result=_clip(result), by=by)
-
-
-def _clip(result: str) -> str:
-    extra = len(result) - MAX_RESULT_CHARS
-    return f"{result[:MAX_RESULT_CHARS]}\n[and {extra:,} more characters]" if extra > 0 else result
+        d.emit(payloads.AgentStarted, agent_id=agent_id, had_read=had_read(d.desk, None))

@@ -1,92 +1,13 @@
-"""Accepting messages, and changing them while they wait."""
+"""What happens to messages while they wait: time passes, and people change their minds."""
 
-import hashlib
 from collections.abc import Collection
-from dataclasses import dataclass
-from typing import Any
+from datetime import datetime
 
-from midturn.base.errors import (
-    InboxFullError,
-    InvalidInputError,
-    NotFoundError,
-    NotWaitingError,
-    TooLargeError,
-    TurnEndedError,
-)
+from midturn.base.errors import InvalidInputError, NotFoundError, NotWaitingError, TooLargeError
 from midturn.rules.draft import Draft
-from midturn.rules.state import Message
-from midturn.values.attachment import Attachment
-from midturn.values.calls import ToolCall
-from midturn.values.events import Event, EventKind
+from midturn.rules.state import DeskState, Message
+from midturn.values import payloads
 from midturn.values.payloads import FinalState
-from midturn.values.trigger import Trigger
-
-
-@dataclass(slots=True)
-class Post:
-    """A trigger on its way in, with its `content_of` and what its sender's process knew."""
-
-    trigger: Trigger
-    content: dict[str, Any]
-    saw_turn: str | None = None
-    traceparent: str | None = None
-
-
-def content_of(trigger: Trigger) -> dict[str, Any]:
-    """The part of a `received` event that a repeated send must match."""
-    return {
-        "text": trigger.text,
-        "sender": trigger.sender,
-        "source": trigger.source,
-        "mode": trigger.mode,
-        "attachments": [*map(_file, trigger.attachments)],
-        "expires_in": trigger.expires_in.total_seconds() if trigger.expires_in else None,
-        "delivery": trigger.delivery,
-        "metadata": trigger.metadata,
-    }
-
-
-def _file(attachment: Attachment) -> dict[str, Any]:
-    sha256 = hashlib.sha256(attachment.data).hexdigest()
-    return {"media_type": attachment.media_type, "size": len(attachment.data), "sha256": sha256}
-
-
-def describe(call: ToolCall) -> dict[str, Any]:
-    """A call, as events show it."""
-    return {name: getattr(call, name) for name in call.__slots__}
-
-
-def receive(d: Draft, post: Post, *, capped: bool = True) -> Event:
-    """Accept a message. From this event on, a steer closes the gate."""
-    trigger, settings, turn = post.trigger, d.settings, d.desk.turn
-    check_size("max_text_bytes", len(trigger.text.encode()), settings.max_text_bytes)
-    check_size("max_attachments", len(trigger.attachments), settings.max_attachments)
-    for attachment in trigger.attachments:
-        check_size("max_attachment_bytes", len(attachment.data), settings.max_attachment_bytes)
-    check_turn(d, trigger)
-    if capped and len(d.desk.messages) >= settings.max_waiting:
-        expire(d)
-        if sum(m.mode == trigger.mode for m in d.desk.having("waiting")) >= settings.max_waiting:
-            raise InboxFullError(d.desk.name, trigger.mode, settings.max_waiting)
-    calls = d.desk.unknown | d.desk.calls
-    return d.append(
-        EventKind.RECEIVED,
-        {
-            "trigger_id": trigger.id,
-            **post.content,
-            "key": trigger.key,
-            "created_at": trigger.created_at.isoformat(),
-            "into_trigger_id": turn.trigger_id if turn else post.saw_turn,
-            "in_flight": [*map(describe, calls.values())],
-            "traceparent": post.traceparent,
-        },
-    )
-
-
-def check_turn(d: Draft, trigger: Trigger) -> None:
-    turn = d.desk.turn
-    if trigger.only_into and (not turn or turn.cancel or turn.trigger_id != trigger.only_into):
-        raise TurnEndedError(trigger.only_into)
 
 
 def check_size(limit: str, size: int, allowed: int) -> None:
@@ -95,64 +16,138 @@ def check_size(limit: str, size: int, allowed: int) -> None:
 
 
 def settle(
-    d: Draft, message: Message, state: FinalState, reason: str | None = None, **facts: Any
+    d: Draft,
+    message: Message,
+    state: FinalState,
+    reason: str | None = None,
+    *,
+    by: str | None = None,
+    reply_seq: int | None = None,
 ) -> None:
     """Give a message its one final state."""
-    d.emit(
-        EventKind.SETTLED,
-        **message.address(),
+    p = payloads.Settled(
+        trigger_id=message.trigger_id,
+        sender=message.sender,
+        source=message.source,
+        metadata=message.metadata,
         state=state,
         reason=reason,
         was_handed=message.was_handed,
-        **facts,
+    )
+    if by:
+        p["by"] = by
+    if reply_seq:
+        p["reply_seq"] = reply_seq
+    d.append(payloads.Settled, p)
+
+
+def requeue(
+    d: Draft, message: Message, *, intact: bool, suspect: bool = False, strike: bool = False
+) -> None:
+    """Make a message wait again. `intact`: the conversation still holds what it was given."""
+    d.emit(
+        payloads.Requeued,
+        **message.address(),
+        in_conversation=intact and message.quoted_in is not None,
+        suspect=suspect,
+        strikes=message.strikes + strike,
     )
 
 
-def expire(d: Draft) -> None:
-    """Settle the notes and follow-ups whose time ran out before they were handed over."""
-    for message in d.desk.having("waiting"):
-        if message.expires_at and message.expires_at <= d.now and not message.was_handed:
-            settle(d, message, "expired")
+def changeable(desk: DeskState, message: Message) -> bool:
+    """Whether it is unread, and in no request but one that has failed."""
+    retrying = bool(desk.turn and desk.turn.retrying)
+    return message.state == "waiting" or (message.state == "handed" and retrying)
 
 
-def _untouched(d: Draft, trigger_id: str) -> Message:
-    expire(d)
+def take_back(
+    d: Draft, message: Message, state: FinalState, reason: str | None = None, by: str | None = None
+) -> None:
+    if message.state == "handed":
+        requeue(d, message, intact=True)
+    settle(d, message, state, reason, by=by)
+
+
+# Time
+
+
+def _expiry(desk: DeskState, message: Message) -> datetime | None:
+    mortal = message.expires_at and (message.mode == "pin" or changeable(desk, message))
+    return message.expires_at if mortal else None
+
+
+def deadline(desk: DeskState) -> datetime | None:
+    """The next moment at which `advance` has something to do."""
+    times = (m.not_before if m.dormant else _expiry(desk, m) for m in desk.messages.values())
+    return min(filter(None, times), default=None)
+
+
+def advance(d: Draft) -> None:
+    """Settle the messages whose time has run out, and fire the timers whose time has come."""
+    timed = [m for m in d.desk.messages.values() if m.expires_at or m.dormant]
+    for message in sorted(timed, key=lambda m: m.not_before or m.created_at):
+        if (expiry := _expiry(d.desk, message)) and expiry <= d.now:
+            take_back(d, message, "expired")
+        elif message.dormant and message.not_before and message.not_before <= d.now:
+            d.emit(payloads.Due, **message.address(), into_trigger_id=d.desk.turn_id)
+
+
+# Changes
+
+
+def _unread(d: Draft, trigger_id: str) -> Message:
+    advance(d)
     message = d.desk.messages.get(trigger_id)
     if not message:
         raise NotFoundError("message", trigger_id)
-    if message.was_handed:
-        raise NotWaitingError(trigger_id, "handed" if message.state == "waiting" else message.state)
+    if message.mode == "pin":
+        raise InvalidInputError(f"{trigger_id} is a pin. Unpin it, or pin its key again.")
+    if not changeable(d.desk, message):
+        raise NotWaitingError(trigger_id, message.state)
     return message
 
 
 def edit(d: Draft, trigger_id: str, text: str, by: str) -> None:
-    message = _untouched(d, trigger_id)
+    message = _unread(d, trigger_id)
     check_size("max_text_bytes", len(text.encode()), d.settings.max_text_bytes)
     if not text.strip() and not message.files:
         raise InvalidInputError("text: is empty. To take the message back, retract it.")
-    d.emit(EventKind.EDITED, **message.address(), text=text, by=by)
+    if message.state == "handed":
+        requeue(d, message, intact=True)
+    d.emit(payloads.Edited, **message.address(), text=text, by=by)
 
 
 def retract(d: Draft, trigger_id: str, by: str) -> None:
-    settle(d, _untouched(d, trigger_id), "retracted", by=by)
+    take_back(d, _unread(d, trigger_id), "retracted", by=by)
 
 
 def prioritize(d: Draft, trigger_id: str, priority: int, by: str) -> None:
-    message = _untouched(d, trigger_id)
+    message = _unread(d, trigger_id)
     if message.mode != "follow_up":
         raise InvalidInputError(
             f"Only follow-ups have a priority. Message {trigger_id} is a {message.mode}, "
             "which goes in the order sent."
         )
-    d.emit(EventKind.PRIORITIZED, **message.address(), priority=priority, by=by)
+    d.emit(payloads.Prioritized, **message.address(), priority=priority, by=by)
 
 
 def discard(d: Draft, chosen: Collection[str], by: str) -> list[str]:
-    """Retract the chosen messages that were never handed over, and return their ids."""
-    dropped = [m for m in d.desk.having("waiting") if not m.was_handed and m.trigger_id in chosen]
+    """Retract those of the chosen messages that still can be, and return their ids."""
+    dropped = [
+        m
+        for m in d.desk.messages.values()
+        if m.trigger_id in chosen and m.mode != "pin" and changeable(d.desk, m)
+    ]
     for message in dropped:
-        settle(d, message, "retracted", "discarded", by=by)
+        take_back(d, message, "retracted", "discarded", by)
     return [message.trigger_id for message in dropped]
+
+
+def unpin(d: Draft, key: str, by: str) -> None:
+    advance(d)
+    if not (pin := next((m for m in d.desk.pins if m.replaces == key), None)):
+        raise NotFoundError("pin with the key", key)
+    take_back(d, pin, "retracted", "unpinned", by)
 
 
 def transcribed(d: Draft, trigger_id: str, transcript: str, failure: str | None) -> None:
@@ -167,4 +162,4 @@ def transcribed(d: Draft, trigger_id: str, transcript: str, failure: str | None)
     if failure:
         settle(d, message, "failed", f"the voice note was not transcribed: {failure}")
     else:
-        d.emit(EventKind.TRANSCRIBED, **message.address(), transcript=transcript)
+        d.emit(payloads.Transcribed, **message.address(), transcript=transcript)

@@ -2,10 +2,13 @@
 
 import json
 from collections.abc import Mapping, Sequence
+from typing import NamedTuple
 
 from midturn.rules import frame
-from midturn.rules.state import Message, Recap
-from midturn.values.events import Event, EventKind
+from midturn.rules.state import DeskState, Message, Recap
+from midturn.values.calls import ToolCall
+from midturn.values.events import AnyEvent, EventKind
+from midturn.values.payloads import Settled
 
 MAX_CHARS = 200_000
 """Past this the oldest entries lose their quotes. No entry is dropped."""
@@ -15,66 +18,101 @@ _FATES = {
     "cancelled": "was cancelled",
     "interrupted": "was read by a turn that did not finish, and is not being run again",
     "failed": "could not be delivered, so what it says is unknown",
+    "retracted": "was withdrawn or replaced, and no longer stands",
+    "expired": "has expired, and no longer stands",
 }
+_MISSED = "expired unread, and no longer stands. Calls that were planned before it were not run"
 _OUTCOMES = {
     "ok": "ran",
     "error": "ran and reported an error",
     "unknown": "was started, and its outcome is unknown: it may or may not have taken effect",
-    None: "had an unknown outcome, which is now known",
 }
 
 
-def reported(event: Event, scope: Recap) -> bool:
-    """Whether the recap has an entry for this event."""
-    p, lost = event.payload, scope.detail != "news"
+class _Entry(NamedTuple):
+    fact: str
+    quoted: str = ""
+
+
+def reported(event: AnyEvent, scope: Recap) -> bool:
+    """Whether the recap may have an entry for this event."""
+    lost = scope.detail in ("everything", "outline")
     match event.kind:
-        case EventKind.SETTLED if p["state"] == "answered":
-            return lost
         case EventKind.SETTLED:
-            return p["state"] == "failed" or (p["state"] in _FATES and p["was_handed"])
-        case EventKind.TOOL_ENDED if p["side_effects"] and p["outcome"] in _OUTCOMES:
+            state, seen = event.payload["state"], event.payload["was_handed"]
+            if state == "answered":
+                return lost
+            return state in ("failed", "expired") or (state in _FATES and seen)
+        case EventKind.TOOL_ENDED:
+            p = event.payload
             # A subagent that was cut never reported back.
-            return lost or p["outcome"] == "unknown" or p["agent_id"] is not None
-        case EventKind.REPLY:
+            unseen = scope.detail != "news" or p["outcome"] == "unknown" or p["agent_id"]
+            return p["side_effects"] and p["outcome"] in _OUTCOMES and bool(unseen)
+        case EventKind.SAID | EventKind.REPLY:
             return lost
+        case EventKind.PAUSED:
+            return event.payload.get("hold_kind") == "halt"
     return event.kind == EventKind.RECONCILED
 
 
 def recap(
-    events: Sequence[Event],
+    desk: DeskState,
+    events: Sequence[AnyEvent],
     messages: Mapping[str, Message],
-    scope: Recap,
     zone: str | None,
     room: int,
 ) -> str:
     """Describe the `reported` events. `messages` holds those that they settle."""
-    room, entries = 0 if scope.detail == "outline" else room, []
-    for event in reversed(events):
-        fact, quoted = _entry(event, messages, scope, zone)
+    if any(event.kind == EventKind.SAID for event in events):  # a reply only repeats those
+        events = [event for event in events if event.kind != EventKind.REPLY]
+    entries = [_entry(event, messages, desk.recap, zone) for event in events]
+    if desk.recap.detail != "news":
+        told = {e.payload["call_id"] for e in events if e.kind == EventKind.TOOL_ENDED}
+        older = (call for call in desk.unknown.values() if call.call_id not in told)
+        entries[:0] = [_call(call, _OUTCOMES["unknown"], "") for call in older]
+    room, lines = 0 if desk.recap.detail == "outline" else room, []
+    for fact, quoted in filter(None, reversed(entries)):
         room -= len(quoted)
-        entries.append(f"{fact}\n{quoted}" if quoted and room > 0 else fact)
-    if not entries:
-        return ""
+        lines.append(f"{fact}\n{quoted}" if quoted and room > 0 else fact)
     title = f"{frame.TAG} From the desk's log, what this conversation may lack. It is all past."
-    return "\n".join([title, *reversed(entries)])
+    return "\n".join([title, *reversed(lines)]) if lines else ""
 
 
 def _entry(
-    event: Event, messages: Mapping[str, Message], scope: Recap, zone: str | None
-) -> tuple[str, str]:
-    p, at = event.payload, frame.local_time(event.created_at, zone)
-    if event.kind == EventKind.REPLY:
-        return f"{frame.TAG} You replied at {at}.", frame.quote(p["text"])
-    if event.kind == EventKind.SETTLED:
-        message = messages.get(p["trigger_id"])
-        if not message:  # pruned
-            return f"{frame.TAG} Message {p['trigger_id']} {_FATES[p['state']]}.", ""
-        held = scope.detail == "news" or p["state"] == "failed"
-        fact = f"{frame.header(message, zone)}, {_FATES[p['state']]}."
-        return fact, "" if held else frame.body(message)
-    name, outcome = frame.label(p["tool_name"]), _OUTCOMES[p.get("outcome")]
-    details = f"input: {json.dumps(p['input'], ensure_ascii=False)}"
-    details += f"\nresult: {p['result']}" if p["result"] else ""
-    return f"{frame.TAG} Call {p['call_id']} to {name} {outcome} (as of {at}).", frame.quote(
-        details
-    )
+    event: AnyEvent, messages: Mapping[str, Message], scope: Recap, zone: str | None
+) -> _Entry | None:
+    at = frame.local_time(event.created_at, zone)
+    match event.kind:
+        case EventKind.SAID | EventKind.REPLY:
+            return _Entry(f"{frame.TAG} You said at {at}.", frame.quote(event.payload["text"]))
+        case EventKind.SETTLED:
+            return _fate(event.payload, messages.get(event.payload["trigger_id"]), scope, zone)
+        case EventKind.PAUSED:
+            who, why = frame.label(event.payload["by"]), frame.quote(event.payload["reason"])
+            fact = f"{frame.TAG} {who} halted the desk at {at}. All that was waiting was cancelled."
+            return _Entry(f"{fact} The reason given:\n{why}" if why else fact)
+        case EventKind.TOOL_ENDED:
+            what = f"{_OUTCOMES[event.payload['outcome']]} (as of {at})"
+            return _call(ToolCall.of(event.payload), what, event.payload["result"])
+        case EventKind.RECONCILED:
+            what = f"had an unknown outcome, which is now known (as of {at})"
+            return _call(ToolCall.of(event.payload), what, event.payload["result"])
+    return None
+
+
+def _fate(p: Settled, message: Message | None, scope: Recap, zone: str | None) -> _Entry | None:
+    fate = _FATES[p["state"]]
+    if p["state"] == "expired" and not p["was_handed"]:
+        if not message or not message.closes_gate or message.mode == "pin":
+            return None
+        return _Entry(f"{frame.header(message, zone)}, {_MISSED}.")
+    if not message:  # pruned
+        return _Entry(f"{frame.TAG} Message {p['trigger_id']} {fate}.")
+    quoted = scope.detail == "everything" and p["state"] in ("answered", "cancelled", "interrupted")
+    return _Entry(f"{frame.header(message, zone)}, {fate}.", frame.body(message) if quoted else "")
+
+
+def _call(call: ToolCall, what: str, result: str) -> _Entry:
+    details = f"input: {json.dumps(call.input, ensure_ascii=False)}"
+    fact = f"{frame.TAG} Call {call.call_id} to {frame.label(call.tool_name)} {what}."
+    return _Entry(fact, frame.quote(f"{details}\nresult: {result}" if result else details))

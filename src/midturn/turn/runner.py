@@ -4,74 +4,70 @@ import asyncio
 import os
 import secrets
 import socket
-from collections.abc import AsyncIterator, Awaitable, Callable
+from collections.abc import AsyncIterator, Callable
 from contextlib import asynccontextmanager
-from dataclasses import replace
 from datetime import UTC, datetime, timedelta
 from functools import partial
 from typing import TypeVar
 
 from midturn.base.errors import StoreUnavailableError, TurnCancelledError
 from midturn.base.tasks import log, patiently, stop, uninterrupted
-from midturn.base.validation import storable
 from midturn.bus import archive
 from midturn.bus.bus import EventBus, logs_of
-from midturn.rules import frame, gate, turns
+from midturn.rules import controls, frame, owning, starting
 from midturn.rules.draft import Draft
-from midturn.rules.handover import Handed
+from midturn.rules.finalizer import Ending
+from midturn.rules.handover import Parcel
+from midturn.rules.queue import advance, check_size
 from midturn.rules.recap import MAX_CHARS
+from midturn.rules.starting import Preface
 from midturn.rules.state import DeskState
-from midturn.rules.turns import Ending
-from midturn.turn.sigterm import draining_on_sigterm
-from midturn.turn.turn import Turn
-from midturn.turn.voice import Transcriber, transcribe_for
-from midturn.values.calls import ToolCall
+from midturn.turn import host
+from midturn.turn.chores import Chores
+from midturn.turn.host import Host
+from midturn.turn.recorder import Recorder
+from midturn.turn.sigterm import Cancel, draining_on_sigterm
+from midturn.turn.turn import LiveTurn, Opening
 from midturn.values.trigger import Trigger
 
 T = TypeVar("T")
-Reconciler = Callable[[ToolCall], Awaitable[str | None]]
+StartRule = Callable[[Draft, Preface], Parcel | None]
 
-RECONCILE_SECONDS = 30
-"""How long `reconcile=` may take, and how often an idle desk asks it again."""
+STANDBY_SECONDS = 0.25
+CONTEXT_SECONDS = 30
+CONTEXT_RETRY_SECONDS = 2
+DRAINED = Ending("stopped", "its runner stopped", intact=False)
 
 
 class Runner:
     def __init__(self, bus: EventBus, desk: str) -> None:
-        self.bus, self.desk = bus, desk
+        self.bus, self.desk, self._logs = bus, desk, logs_of(bus)
         self.id = f"{socket.gethostname()}:{os.getpid()}:{secrets.token_hex(4)}"
-        self.journal, self.marker = logs_of(bus).journal(desk), logs_of(bus).marker(desk)
-        self.transcribe: Transcriber | None = None
-        self.reconcile: Reconciler | None = None
-        self.current: Turn | None = None
-        self.connection: object = None
-        """The conversation that the last turn ran in."""
-        self._owed: list[Callable[[Draft], None]] = []
+        self.recorder = Recorder(self._logs, desk, self.id)
+        self.journal = self.recorder.journal
+        self._host = Host()
+        self._current: LiveTurn | None = None
         self._one_turn = asyncio.Lock()
-        self._voice: asyncio.Task[None] | None = None
+        self._chores: tuple[Chores, asyncio.Task[None]] | None = None
 
-    # Writing
+    @property
+    def current(self) -> LiveTurn | None:
+        return self._current
 
-    def owe(self, rule: Callable[[Draft], None]) -> None:
-        """Record a fact with the next commit that succeeds, however long the store is down."""
-        self._owed.append(rule)
+    def serve(self, functions: Host) -> None:
+        self._host = functions
 
     async def commit(self, rule: Callable[[Draft], T]) -> T:
-        owed = self._owed.copy()
+        return await self.recorder.commit(rule)
 
-        def with_owed(d: Draft) -> T:
-            for earlier in owed:
-                earlier(d)
-            return rule(d)
+    def stall(self, reason: str, *, retrying: bool = False) -> None:
+        """Tell senders why the desk cannot work."""
 
-        result = await self.journal.run(with_owed)
-        self._owed = [earlier for earlier in self._owed if earlier not in owed]
-        return result
+        def stall(d: Draft) -> None:
+            if d.desk.owner == self.id:
+                controls.stall(d, self.recorder.scrub(reason), retrying=retrying)
 
-    async def flush(self) -> None:
-        try:
-            await self.commit(lambda _: None)
-        except StoreUnavailableError as error:
-            log.warning("Desk %r will record its last steps later: %s", self.desk, error.cause)
+        self.recorder.note(stall)
 
     # Owning the desk
 
@@ -81,165 +77,189 @@ class Runner:
 
     async def try_claim(self) -> bool:
         """Take the desk unless a living runner has it. Hold the lease while you call this."""
-        await logs_of(self.bus).leases.ensure(self.id)
-        logs_of(self.bus).runners.add(self.release)
+        await self._logs.leases.ensure(self.id)
+        self._logs.runners.add(self.release)
         if not self.owns:
+            await self._stop_chores()
             owner = (await self.journal.refresh()).owner
-            lapsed = owner if owner and not await logs_of(self.bus).leases.alive(owner) else None
-            await self.commit(lambda d: turns.claim(d, self.id, lapsed))
-        if self.owns and not self._voice:
-            self._voice = asyncio.create_task(transcribe_for(self))
+            lapsed = owner if owner and not await self._logs.leases.alive(owner) else None
+            await self.commit(lambda d: owning.claim(d, self.id, lapsed))
+        if self.owns and not self._chores:
+            # The desk has a log by now, so a halt of the floor either finds it or is seen here.
+            await (chores := Chores(self.bus, self.recorder, self._host)).follow_floor()
+            self._chores = chores, self._logs.scope.start(chores.run())
         return self.owns
 
     async def claim(self) -> None:
         """Stand by until the desk is ours."""
         while not await patiently(self.try_claim):
-            await self.journal.until(lambda desk: not desk.owner, _in(0.5))
+            await self.journal.until(lambda desk: not desk.owner, _in(STANDBY_SECONDS))
 
     async def release(self) -> None:
-        """Give the desk up, so that a runner on standby can take it at once."""
-        logs_of(self.bus).runners.discard(self.release)
-        voice, self._voice = self._voice, None
-        await stop(voice)
+        """Give the desk up, so that a runner on standby can take it at once.
+
+        Raises:
+            StoreUnavailableError: What the desk did last could not be recorded.
+        """
+        self._logs.runners.discard(self.release)
+        await self._stop_chores()
         try:
-            await self.commit(lambda d: turns.release(d, self.id))
-            await logs_of(self.bus).leases.end(self.id)
+            await self.commit(lambda d: owning.release(d, self.id))
+            await self._logs.leases.end(self.id)
         except StoreUnavailableError as error:
+            if self.recorder.behind:
+                raise
             log.warning("Desk %r is left to its lease running out: %s", self.desk, error.cause)
 
-    # Turns
+    async def _stop_chores(self) -> None:
+        chores, self._chores = self._chores, None
+        await stop(chores[1] if chores else None)
+
+    # Starting turns
 
     @asynccontextmanager
-    async def turn(self) -> AsyncIterator[Turn]:
+    async def turn(self) -> AsyncIterator[LiveTurn]:
         async with self._one_turn:
-            with draining_on_sigterm(), logs_of(self.bus).leases.holding(self.id):
+            with draining_on_sigterm(self._when_at_rest), self._logs.leases.holding(self.id):
                 try:
                     while not (turn := await self.next_turn()):
                         await self.claim()
-                    async with self.finalizing(turn):
+                    async with self.finalizing():
                         yield turn
                 except asyncio.CancelledError:
                     await uninterrupted(self.release())
                     raise
 
-    async def next_turn(self, leave: Callable[[], bool] = bool) -> Turn | None:
-        """Start a turn once there is work. None if the desk is not ours, or we should `leave`."""
-        await patiently(lambda: logs_of(self.bus).leases.ensure(self.id))
+    def _when_at_rest(self, cancel: Cancel) -> None:
+        """A loop of the host's own runs its tools in the very task that is to be cancelled."""
 
-        def may_leave() -> bool:  # not between a cut turn and its sequel
-            return leave() and not self.journal.state.having("delivered")
+        async def wait() -> None:
+            if turn := self._current:
+                turn.stop(DRAINED)
+                await turn.rest(unless=lambda: self._current is not turn)
+            cancel()
 
-        while self.owns and not may_leave():
-            await self._ask_for_outcomes()
-            if turn := await patiently(partial(self.try_start, turns.start_turn)):
-                return turn
-            desk, now = self.journal.state, datetime.now(UTC)
-            times = [desk.retry_at, _in(RECONCILE_SECONDS) if desk.unknown else None]
-            await self.journal.until(
-                lambda desk: (
-                    not self.owns or may_leave() or turns.can_start(self.journal.draft(desk))
-                ),
-                min((time for time in times if time and time > now), default=None),
-            )
+        self._logs.scope.start(wait())
+
+    async def next_turn(
+        self, unless: Callable[[DeskState], bool] = lambda _: False
+    ) -> LiveTurn | None:
+        """Start a turn once there is work. None if the desk is not ours, or once `unless` holds."""
+        await patiently(lambda: self._logs.leases.ensure(self.id))
+
+        def start(d: Draft, preface: Preface) -> Parcel | None:
+            return None if unless(d.desk) else starting.start_turn(d, preface)
+
+        while self.owns and self._chores and not unless(self.journal.state):
+            await self._tidy()
+            at = starting.starts_at(self.journal.draft())
+            if at and at <= datetime.now(UTC):
+                await self._chores[0].ask_for_outcomes()
+                if turn := await patiently(partial(self.try_start, start)):
+                    return turn
+            else:
+                await self._wait_for_change(unless, at)
         return None
 
-    async def try_start(
-        self, rule: Callable[[Draft, str], Handed | None], recap_chars: int = MAX_CHARS
-    ) -> Turn | None:
-        """Start a turn by `rule`, which is given the recap."""
-        if self._owed or self.journal.state.turn:
-            await self.commit(self._end_stray_turn)
+    async def _tidy(self) -> None:
+        if self.recorder.behind or self.journal.state.turn:
+            await patiently(lambda: self.commit(lambda d: owning.end_stray_turn(d, self.id)))
+
+    async def _wait_for_change(
+        self, unless: Callable[[DeskState], bool], at: datetime | None
+    ) -> None:
+        def changed(desk: DeskState) -> bool:
+            moved = starting.starts_at(self.journal.draft(desk)) != at
+            return moved or not self.owns or unless(desk)
+
+        await self.journal.until(changed, at)
+
+    async def try_start(self, rule: StartRule, recap_chars: int = MAX_CHARS) -> LiveTurn | None:
+        """Start a turn by `rule`. The caller must `finish` it."""
+        await self._tidy()
+        if (context := await self._context()) is None:
+            return None
         seen = self.journal.draft()
         recap = await archive.recap_for(self.bus, seen.desk, seen.settings.timezone, recap_chars)
+        preface = Preface(recap, context, self._host.system_prompt_sha256)
 
-        def start(d: Draft) -> tuple[DeskState, Handed] | None:
+        def start(d: Draft) -> tuple[DeskState, Parcel, int] | None:
+            advance(d)
             if d.desk.owner != self.id or d.desk.news_at != seen.desk.news_at:
                 return None
-            before, handed = d.desk, rule(d, recap)
-            return (before, handed) if handed else None
+            before, parcel = d.desk.fork(), rule(d, preface)
+            return (before, parcel, d.desk.turn.seq) if parcel and d.desk.turn else None
 
-        started = await self.journal.run(start)
-        return await self._open(*started) if started else None
+        if started := await self.commit(start):
+            self._current = await self._open(*started)
+        return self._current if started else None
 
-    def _end_stray_turn(self, d: Draft) -> None:
-        """A turn whose start was committed, although this runner was told otherwise."""
-        if d.desk.turn and d.desk.owner == self.id:
-            turns.end_turn(d, d.desk.turn.seq, Ending("stopped", "the store failed", intact=False))
-
-    async def _open(self, before: DeskState, handed: Handed) -> Turn | None:
-        if not (running := self.journal.state.turn) or not self.owns:
+    async def _context(self) -> str | None:
+        """None if the host's function failed. The model must not act without what it would give."""
+        if not self._host.context:
+            return ""
+        try:
+            async with asyncio.timeout(CONTEXT_SECONDS):
+                text = self.recorder.scrub(await host.call(self.desk, self._host.context) or "")
+            check_size(
+                "max_text_bytes", len(text.encode()), self.journal.draft().settings.max_text_bytes
+            )
+        except Exception as error:
+            reason = f"context= failed with {type(error).__name__}"
+            if self.journal.state.trouble != reason:
+                log.exception("context= failed on desk %r, whose messages wait", self.desk)
+            self.stall(reason)
+            await asyncio.sleep(CONTEXT_RETRY_SECONDS)
             return None
-        quoted = [message for message in handed.messages if not message.quoted_in]
+        return text
+
+    async def _open(self, before: DeskState, parcel: Parcel, seq: int) -> LiveTurn | None:
+        if not (logged := self.journal.state.runs(seq)):
+            return None
+        lost = [] if logged.probe else [m for m in before.work if not m.quoted_in]
+        quoted = [*lost, *(message for message in parcel.messages if not message.quoted_in)]
         files = [file for message in quoted for file in message.visible_files]
-        if opener := before.messages.get(running.trigger_id):
+        if opener := before.messages.get(logged.trigger_id):
             trigger = await archive.trigger(self.bus, self.desk, opener)
         else:  # a prompt typed into Claude Code itself
-            trigger = Trigger.model_construct(id=running.trigger_id, source="terminal")
-        return Turn(
+            trigger = Trigger.model_construct(id=logged.trigger_id, source="terminal")
+        opening = Opening(
+            seq=seq,
             trigger=trigger,
-            prompt=frame.stamp(handed.text, self.marker),
+            prompt=frame.stamp(parcel.text, self.recorder.marker),
             attachments=[await archive.attachment(self.bus, self.desk, file) for file in files],
-            journal=self.journal,
-            seq=running.seq,
-            sent=[message.trigger_id for message in handed.messages],
+            messages=[message.trigger_id for message in parcel.messages],
             leans_on_history=any(message.quoted_in for message in before.messages.values()),
         )
+        return LiveTurn(self.recorder, opening)
+
+    # Ending them
 
     @asynccontextmanager
-    async def finalizing(self, turn: Turn) -> AsyncIterator[None]:
-        """Run the finalizer on every way out."""
-        self.current = turn
-        ending: Ending | None = Ending("stopped", "its runner stopped")
+    async def finalizing(self) -> AsyncIterator[None]:
+        """Run the finalizer of the current turn on every way out."""
+        ending: Ending | None = DRAINED
         try:
             yield
-            ending = Ending("halted", "the host left the turn") if turn.driver else None
+            ending = None
         except TurnCancelledError:
-            pass
+            ending = None
         except Exception as error:
-            ending = Ending("crashed", f"the host raised {type(error).__name__}")
+            ending = Ending("crashed", f"the host raised {type(error).__name__}", intact=False)
             raise
         finally:
-            await uninterrupted(self._finalize(turn, ending))
+            await uninterrupted(self.finish(ending))
 
-    async def _finalize(self, turn: Turn, ending: Ending | None) -> None:
-        if ending:
-            turn.stop(ending)
-            ending = replace(ending, intact=False)
-        if driver := turn.driver:
-            await asyncio.wait([driver])
-            if not driver.cancelled():
-                failure = driver.exception()
-                why = f"the CLI failed with {type(failure).__name__}"
-                ending = Ending("crashed", why, intact=False) if failure else driver.result()
-        self.end(turn, ending or Ending("completed", turn.reply, intact=False))
-        await self.flush()
-
-    def end(self, turn: Turn, ending: Ending) -> None:
-        self.current = None
-        if ending.outcome == "completed":
-            self.owe(turn.confirm)
-        ending = replace(ending, text=self.scrub(ending.text))
-        self.owe(partial(turns.end_turn, turn_seq=turn.seq, ending=ending))
-
-    def scrub(self, text: str) -> str:
-        """Make text from the model or a tool fit for the log, where the marker must not appear."""
-        return storable(text).replace(self.marker, "")
-
-    async def _ask_for_outcomes(self) -> None:
-        if not self.reconcile:
+    async def finish(self, ending: Ending | None = None) -> None:
+        if not (turn := self._current):
             return
-        for call in self.journal.state.unknown.values():
-            try:
-                async with asyncio.timeout(RECONCILE_SECONDS):
-                    result = await self.reconcile(call)
-            except Exception:
-                log.exception("reconcile= failed for call %s of desk %r", call.call_id, self.desk)
-            else:
-                if result is not None:
-                    text = self.scrub(str(result))
-                    self.owe(
-                        partial(gate.reconcile, call_id=call.call_id, result=text, by="reconcile")
-                    )
+        failures = self.journal.state.failures
+        try:
+            await turn.finish(ending)
+        finally:
+            self._current = None
+        if not failures and (desk := self.journal.state).failures:
+            log.warning("Desk %r holds its queue, and will try again: %s", self.desk, desk.trouble)
 
 
 def _in(seconds: float) -> datetime:

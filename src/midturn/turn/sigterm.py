@@ -3,49 +3,66 @@
 import asyncio
 import signal
 import threading
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
+from functools import partial
+
+Cancel = Callable[[], object]
+
+
+class _Handler:
+    """A process has one handler for a signal, so all the blocks that drain share this one."""
+
+    def __init__(self) -> None:
+        self.drains: list[Cancel] = []
+        self.fired = False
+
+    def __call__(self, *_: object) -> None:
+        self.fired = True
+        for drain in self.drains:
+            drain()
+
 
 _covered = ContextVar("covered", default=False)
-_tasks: set[asyncio.Task[object]] = set()
-_terminated = False
 
 
-def _terminate(*_: object) -> None:
-    global _terminated
-    _terminated = True
-    for task in _tasks:
-        task.get_loop().call_soon_threadsafe(task.cancel)
+def _handler() -> _Handler | None:
+    """None if the program has one of its own."""
+    found = signal.getsignal(signal.SIGTERM)
+    return _Handler() if found is signal.SIG_DFL else found if isinstance(found, _Handler) else None
 
 
 @contextmanager
-def draining_on_sigterm() -> Iterator[None]:
-    """Turn SIGTERM into cancellation. When the last such block has drained, exit with 0."""
-    global _terminated
-    task = asyncio.current_task()
-    ours = signal.getsignal(signal.SIGTERM) in (signal.SIG_DFL, _terminate)
-    if (
-        not task
-        or not ours
-        or _covered.get()
-        or threading.current_thread() != threading.main_thread()
-    ):
+def draining_on_sigterm(when_safe: Callable[[Cancel], object] | None = None) -> Iterator[None]:
+    """Turn SIGTERM into cancellation, which `when_safe` may put off.
+
+    When the last such block has drained, the process exits with 0. A drain that fails raises.
+    """
+    task, handler = asyncio.current_task(), _handler()
+    on_main = threading.current_thread() is threading.main_thread()
+    if not task or not handler or _covered.get() or not on_main:
         yield
         return
-    signal.signal(signal.SIGTERM, _terminate)
-    _tasks.add(task)
+    cancel = partial(when_safe, task.cancel) if when_safe else task.cancel
+    handler.drains.append(drain := partial(task.get_loop().call_soon_threadsafe, cancel))
+    signal.signal(signal.SIGTERM, handler)
     _covered.set(True)
+    if handler.fired:
+        task.cancel()
     try:
-        if _terminated:
-            task.cancel()
         yield
+    except asyncio.CancelledError as cancelled:
+        if not handler.fired:
+            raise
+        if cancelled.__cause__:  # see `uninterrupted`
+            raise cancelled.__cause__ from None
+        if handler.drains != [drain]:
+            raise
     finally:
         _covered.set(False)
-        _tasks.discard(task)
-        if not _tasks:
-            if signal.getsignal(signal.SIGTERM) == _terminate:
-                signal.signal(signal.SIGTERM, signal.SIG_DFL)
-            if _terminated:
-                _terminated = False
-                raise SystemExit(0)
+        handler.drains.remove(drain)
+        if not handler.drains and signal.getsignal(signal.SIGTERM) is handler:
+            signal.signal(signal.SIGTERM, signal.SIG_DFL)
+    if handler and handler.fired and not handler.drains:
+        raise SystemExit(0)

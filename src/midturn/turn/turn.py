@@ -1,60 +1,414 @@
-"""One turn, as its runner sees it."""
+"""The owner of a running turn. Runtimes tell it what happens, and it applies `lifecycle.py`."""
 
 import asyncio
-from dataclasses import dataclass, field
+from collections.abc import Callable, Coroutine, Sequence
+from dataclasses import replace
+from datetime import UTC, datetime, timedelta
+from functools import partial
+from typing import Any, Literal, NamedTuple
 
-from midturn.base.errors import TurnCancelledError
-from midturn.bus.journal import Journal
-from midturn.rules import handover
+from midturn.base.errors import InvalidInputError, StoreUnavailableError, TurnCancelledError
+from midturn.rules import controls, cutting, finalizer, frame, gate, handover, outcomes
 from midturn.rules.draft import Draft
-from midturn.rules.state import RunningTurn
-from midturn.rules.turns import Ending
+from midturn.rules.finalizer import Ending
+from midturn.rules.handover import Capacity, Parcel
+from midturn.rules.state import DeskState, OpenTurn
+from midturn.turn import lifecycle
+from midturn.turn.flight import Flight
+from midturn.turn.lifecycle import Action, Phase, Signal
+from midturn.turn.recorder import Recorder
+from midturn.turn.refusals import refusal
+from midturn.turn.seam import Admission, Turn
+from midturn.turn.speech import Speech
 from midturn.values.attachment import Attachment
+from midturn.values.calls import ToolCall
+from midturn.values.payloads import BlockReason, CallOutcome, Json
 from midturn.values.trigger import Trigger
 
+INTERRUPT_AGAIN = timedelta(seconds=1)
+"""The CLI can acknowledge an interrupt and then ignore it."""
 
-@dataclass(eq=False)
-class Turn:
-    """Give it to `run_turn`, or give `prompt` and `attachments` to a model of your own."""
 
-    trigger: Trigger
-    """The message that opened the turn. Its id names the turn."""
-    prompt: str
-    """That message and those that ride along, framed."""
-    attachments: list[Attachment]
-    reply: str = field(default="", init=False)
-    """What the `reply` event will say. A loop without the SDK sets it."""
+class Veto(NamedTuple):
+    """A reason not to run a call that lies outside the log."""
 
-    # The rest is for midturn's own edges.
-    journal: Journal = field(repr=False)
+    reason: BlockReason
+    detail: str = ""
+
+
+class Opening(NamedTuple):
+    """What a turn starts with."""
+
     seq: int
-    sent: list[str]
-    """Messages in a request that the model has yet to be seen answering."""
+    trigger: Trigger
+    prompt: str
+    attachments: list[Attachment]
+    messages: Sequence[str]
     leans_on_history: bool
-    """The prompt names messages instead of quoting them."""
-    driver: "asyncio.Task[Ending] | None" = field(default=None, init=False, repr=False)
-    """What talks to the CLI. The finalizer waits for it."""
-    stopping: Ending | None = field(default=None, init=False)
-    """Set once this process admits nothing more, to how the turn ends if it is cut short."""
+    """The prompt takes it that the conversation holds some of what is open."""
+
+
+class LiveTurn(Turn):
+    def __init__(self, recorder: Recorder, opening: Opening) -> None:
+        self.trigger, self.prompt = opening.trigger, opening.prompt
+        self.attachments, self.opening = opening.attachments, opening
+        self._recorder, self._journal, self._flight = recorder, recorder.journal, Flight()
+        self._phase = Phase.OPENED
+        self._plan = gate.Plan(opening.seq, round=1, informed_to=opening.seq)
+        self._informed: dict[str, int] = {}
+        """Each subagent's own `informed_to`."""
+        self._in_request, self._handed = list(opening.messages), list[str]()
+        self._answered = False
+        self._writing: ToolCall | None = None
+        self._overdue: asyncio.TimerHandle | None = None
+        self._stopping: Ending | None = None
+        self._spoilt: Ending | None = None
+        self._driver: asyncio.Task[Ending] | None = None
 
     @property
-    def state(self) -> RunningTurn | None:
+    def logged(self) -> OpenTurn | None:
         """None once the turn has ended, or another runner has taken the desk."""
-        return self.journal.state.runs(self.seq)
+        return self._journal.state.runs(self.opening.seq)
 
     @property
-    def must_end(self) -> bool:
-        return bool(self.stopping or not self.state or self.state.closing)
+    def stopping(self) -> Ending | None:
+        """Set once this process admits nothing more, to how the turn ends if it is cut short."""
+        return self._stopping
+
+    @property
+    def in_request(self) -> Sequence[str]:
+        """The messages in a request that the model has yet to be seen answering."""
+        return self._in_request
+
+    @property
+    def flight(self) -> Flight:
+        return self._flight
+
+    # Signals
+
+    def signal(self, signal: Signal, *, model: str | None = None) -> None:
+        """Take a signal whose actions need no waiting."""
+        if model:
+            self._plan = self._plan._replace(model=model)
+        for action in self._step(signal):
+            self._act(action)
+        self._nudge()
+
+    def _step(self, signal: Signal) -> tuple[Action, ...]:
+        self._phase, actions = lifecycle.step(self._phase, signal)
+        return actions
+
+    def _act(self, action: Action) -> None:
+        if action is Action.SEND:
+            self._in_request, self._handed = [*self._in_request, *self._handed], []
+            self._plan = self._plan._replace(round=self._plan.round + 1)
+            if self._recorder.behind:  # results that the request holds are not yet in the log
+                self._recorder.note(lambda d: self._inform(d.desk.seq))
+            else:
+                self._inform(self._journal.state.seq)
+        elif action is Action.CONFIRM:
+            read, self._in_request, self._answered = self._in_request, [], True
+            if read or self._journal.state.trouble:
+                self._recorder.note(partial(self._confirm, read))
+            if self.logged and self.logged.probe:
+                self.stop(Ending("cut"))
+
+    def _inform(self, seq: int) -> None:
+        self._plan = self._plan._replace(informed_to=seq)
+
+    def _confirm(self, read: Sequence[str], d: Draft) -> None:
+        if d.desk.runs(self.opening.seq):
+            handover.confirm(d, read)
+            controls.stall(d, None)
+
+    def _nudge(self) -> None:
+        if self._stopping or self._phase is Phase.OVER or self._cut_wanted():
+            self._journal.head.wake()
+
+    # Calls
+
+    async def admit(self, call: ToolCall, *, needs_approval: bool = False) -> Admission:
+        if call.call_id in self._journal.state.calls:
+            raise InvalidInputError(f"Call {call.call_id!r} is running. Give each call a new id.")
+        call = replace(call, input=self._recorder.scrub_json(call.input))
+        return await self.judge(call, "approval" if needs_approval else None)
+
+    async def judge(
+        self, call: ToolCall, need: gate.Need | None, veto: Veto | None = None
+    ) -> Admission:
+        """Admit the call, after any hold, or say why not. A subagent's call is no answer."""
+        if call.agent_id:
+            refused = Action.REFUSE in lifecycle.step(self._phase, Signal.CALL_ASKED)[1]
+        else:
+            actions = self._step(Signal.CALL_ASKED)
+            refused = Action.REFUSE in actions
+            for action in actions:
+                self._act(action)
+
+        def decide(d: Draft) -> tuple[gate.Verdict, str]:
+            if d.desk.owner != self._recorder.runner:
+                return "turn_ended", ""
+            plan = self._plan
+            if call.agent_id:
+                plan = plan._replace(informed_to=self._informed.get(call.agent_id, 0))
+            if veto:
+                return gate.block(d, plan, call, *veto), veto.detail
+            if refused or self._stopping:
+                return gate.block(d, plan, call, gate.objection(d, call) or "turn_ended"), ""
+            approval = d.desk.approvals.get(call.call_id)
+            return gate.admit(d, plan, call, need), frame.quote(approval.reason if approval else "")
+
+        try:
+            with self._flight.in_hook():
+                return await self._wait_at_gate(call, decide)
+        finally:
+            self._nudge()
+
+    async def _wait_at_gate(
+        self, call: ToolCall, decide: Callable[[Draft], tuple[gate.Verdict, str]]
+    ) -> Admission:
+        journal = self._journal
+        try:
+            verdict, detail = await self._recorder.commit(decide)
+            while verdict == "held":
+                await journal.until(
+                    lambda desk: decide(journal.draft(desk))[0] != "held",
+                    gate.deadline(journal.state, call),
+                )
+                verdict, detail = await self._recorder.commit(decide)
+        except BaseException as error:  # it may have been admitted all the same
+            self._recorder.note(partial(gate.abandon, plan=self._plan, call=call))
+            if isinstance(error, StoreUnavailableError):
+                return refusal("store")
+            raise
+        if verdict != "admitted":
+            return refusal(verdict, detail)
+        self._flight.start(call)
+        question = journal.state.questions.get(call.call_id)
+        approved = call.call_id in journal.state.approvals
+        return Admission(True, approved=approved, answers=question.answers if question else None)
+
+    async def end_call(
+        self, call_id: str, outcome: Literal["ok", "error", "unknown"] = "ok", result: str = ""
+    ) -> None:
+        if outcome not in ("ok", "error", "unknown"):
+            raise InvalidInputError(f"outcome: is 'ok', 'error' or 'unknown', not {outcome!r}")
+        self.close_call(call_id, outcome, str(result))
+        await self._recorder.flush()
+
+    def close_call(
+        self, call_id: str, outcome: CallOutcome, result: str = "", ran_with: Json | None = None
+    ) -> None:
+        """Note how a call ended, if it is one of this turn's that is still open."""
+        if call := self._flight.end(call_id, ran=outcome not in ("withdrawn", "denied")):
+            if ran_with is not None and ran_with != call.input:
+                call = replace(call, input=self._recorder.scrub_json(ran_with))
+            ended = outcomes.Ended(call, outcome, self._recorder.scrub(result))
+            self._recorder.note(partial(outcomes.end_call, ended=ended))
+            self._nudge()
+
+    def saw_result(self, call_id: str, text: str) -> None:
+        self._flight.saw_result(call_id, text)
+        self._nudge()
+
+    async def block_when_doomed(self, call: ToolCall) -> BlockReason:
+        def objection(desk: DeskState) -> BlockReason | None:
+            over = self._stopping or not self.logged
+            return gate.objection(self._journal.draft(desk), call) or (
+                "turn_ended" if over else None
+            )
+
+        while not (reason := objection(self._journal.state)):
+            await self._journal.until(objection)
+        self._recorder.note(partial(gate.block_in_turn, plan=self._plan, call=call, reason=reason))
+        return reason
+
+    async def start_agent(self, agent_id: str) -> None:
+        await self._recorder.commit(lambda d: gate.start_agent(d, self.opening.seq, agent_id))
+
+    async def agent_round_over(self, agent_id: str) -> None:
+        await self._recorder.flush()
+        self._informed[agent_id] = self._journal.state.seq
+
+    # Handing over
+
+    async def after_call(self, call_id: str) -> str:
+        """The text to put beside a call's result."""
+        # Parallel calls' texts land in any order, so a round has one hand-over before its last.
+        first = not self._handed and not self._flight.activity.hooks and not self._must_end()
+        if Action.HAND_OVER not in self._step(Signal.CALL_ENDED) or not first:
+            await self._recorder.flush()
+            return ""
+        parcel = await self._hand(handover.HOOK)
+        if parcel.text:
+            self._flight.await_result(call_id)
+        return parcel.text
+
+    async def after_round(self) -> tuple[str, bool]:
+        """The rest of the text for the next request, and whether to make that request."""
+        parcel, actions = Parcel(), self._step(Signal.ROUND_OVER)
+        for action in actions:
+            if action is Action.HAND_OVER:
+                parcel = await self._hand(handover.HOOK)
+            self._act(action)
+        self._flight.round_over()
+        if Action.REFUSE in actions:
+            return "", False
+        if parcel.stuck or self._must_end():
+            self.stop(Ending("cut"))
+        return parcel.text, not self._stopping
+
+    async def take_text(self) -> str:
+        wanted = Action.HAND_OVER in self._step(Signal.TEXT_WANTED)
+        text = (await self._hand(handover.TEXT)).text if wanted else ""
+        self.raise_if_cancelled()
+        return text
+
+    async def _hand(self, capacity: Capacity) -> Parcel:
+        def hand(d: Draft) -> Parcel:
+            turn = d.desk.runs(self.opening.seq)
+            open_ = turn and not turn.cancel and not self._stopping
+            return handover.hand(d, capacity) if open_ else Parcel()
+
+        try:
+            with self._flight.in_hook():
+                parcel = await self._recorder.commit(hand)
+        except StoreUnavailableError:
+            # The hand-over may have been committed all the same, and its text is going nowhere.
+            self._recorder.note(handover.doubt_hooks)
+            self.stop(Ending("cut"))
+            return Parcel()
+        finally:
+            self._nudge()
+        self._handed += [message.trigger_id for message in parcel.messages]
+        return parcel._replace(text=frame.stamp(parcel.text, self._recorder.marker))
+
+    # Cutting
+
+    def writing(self, call: ToolCall | None) -> None:
+        """Say that the model has begun to write a call's input, or with None that it has ended."""
+
+        def overdue() -> None:
+            self._writing = call
+            self._nudge()
+
+        if self._overdue:
+            self._overdue.cancel()
+        self._writing = None
+        loop = asyncio.get_running_loop()
+        self._overdue = loop.call_later(cutting.GRACE_SECONDS, overdue) if call else None
+
+    def _must_end(self) -> bool:
+        return bool(self._stopping or not self.logged or self.logged.closing)
+
+    def _cut_wanted(self) -> bool:
+        call = self._writing
+        return self._must_end() or bool(call and cutting.doomed(self._journal.draft(), call))
+
+    def _cut_due(self) -> bool:
+        return (
+            lifecycle.allows(self._phase, Signal.MESSAGE_ARRIVED)
+            and self._cut_wanted()
+            and self._flight.activity.allows_cut(urgent=self._must_end())
+        )
+
+    async def next_cut(self) -> str | None:
+        """Wait to cut the request. Gives a prompt to pre-empt it, "" to interrupt, None if over."""
+
+        def over(_: object = None) -> bool:
+            return self._phase is Phase.OVER
+
+        if self._phase is Phase.CUTTING:
+            await self._journal.until(over, datetime.now(UTC) + INTERRUPT_AGAIN)
+        await self._journal.until(lambda _: over() or self._cut_due())
+        if over():
+            return None
+        self._step(Signal.MESSAGE_ARRIVED)
+        if parcel := await self._cut_in():
+            self._flight.cut()
+            self._handed += [message.trigger_id for message in parcel.messages]
+            self.signal(Signal.PREEMPTED)
+            return frame.stamp(parcel.text, self._recorder.marker)
+        self.stop(Ending("cut"))
+        return None if over() else ""
+
+    async def _cut_in(self) -> Parcel | None:
+        if call := self._writing:
+            self._recorder.note(partial(cutting.block_unwritten, plan=self._plan, call=call))
+        self.writing(None)
+        for call_id, text in self._flight.stopped.items():
+            self.close_call(call_id, "denied", text)
+        if self._stopping:
+            return None
+        try:
+            return await self._recorder.commit(lambda d: cutting.cut_in(d, self.opening.seq))
+        except StoreUnavailableError:  # it may have been committed, and its text goes nowhere
+            self.stop(Ending("cut", intact=False))
+            return None
+
+    # Ending
 
     def stop(self, ending: Ending) -> None:
-        self.stopping = self.stopping or ending
-        self.journal.head.wake()
+        """Admit nothing more, and end as soon as no side effect runs."""
+        self._stopping = self._stopping or ending
+        self._journal.head.wake()
 
-    def confirm(self, d: Draft) -> None:
-        """A rule: the model has answered the request under way."""
-        if d.desk.runs(self.seq):
-            handover.confirm(d, self.sent)
+    def spoil(self, ending: Ending) -> None:
+        """The request has lost part of what it was given, so no answer to it counts."""
+        self._in_request, self._spoilt = [], ending
+        self.stop(ending)
+
+    async def rest(self, unless: Callable[[], bool] = bool) -> None:
+        """Wait until no hook is at work and no side effect runs."""
+        await self._journal.until(lambda _: self._flight.activity.at_rest or unless())
 
     def raise_if_cancelled(self) -> None:
-        if self.state and (cancel := self.state.cancel):
+        if self.logged and (cancel := self.logged.cancel):
             raise TurnCancelledError(cancel.reason, cancel.sender)
+
+    def drive(self, driver: Callable[[], Coroutine[Any, Any, Ending]]) -> asyncio.Task[Ending]:
+        """Start the task that talks to the runtime. `finish` waits for it."""
+        if self._driver:
+            raise InvalidInputError("A turn can be run only once.")
+        self._driver = asyncio.create_task(driver())
+        return self._driver
+
+    async def finish(self, ending: Ending | None = None) -> Ending:
+        """Run the finalizer. `ending` is for a turn that is left before its runtime has ended."""
+        if self._driver:
+            self.stop(replace(ending or Ending("halted", "the host left the turn"), intact=True))
+            await asyncio.wait([self._driver])
+            ending = _ending_of(self._driver)
+        ending = self._spoilt or ending or self._end_own_loop()
+        if ending.outcome == "completed":
+            self._act(Action.CONFIRM)
+        self.writing(None)
+        self.signal(Signal.RESULT)
+        ending = replace(
+            ending,
+            detail=self._recorder.scrub(ending.detail),
+            output=self._recorder.scrub_json(ending.output),
+            answered=self._answered and not self._spoilt,
+            model=ending.model or self._plan.model,
+        )
+        self._recorder.note(partial(finalizer.end_turn, turn_seq=self.opening.seq, ending=ending))
+        await self._recorder.flush()
+        return ending
+
+    def _end_own_loop(self) -> Ending:
+        """Nothing is answered without evidence of a model: a call, `confirm()` or a reply."""
+        if not self._answered and not self.reply:
+            return Ending("stopped", "no model was asked", intact=False)
+        self._act(Action.CONFIRM)
+        speech = Speech(self._recorder)
+        speech.within(self.trigger.id)
+        speech.end(self.reply)
+        return self._stopping or Ending("completed", intact=False)
+
+
+def _ending_of(driver: asyncio.Task[Ending]) -> Ending:
+    if driver.cancelled():
+        return Ending("stopped", "its runner stopped", intact=False)
+    if failure := driver.exception():
+        return Ending("crashed", f"the CLI failed with {type(failure).__name__}", intact=False)
+    return driver.result()

@@ -1,10 +1,15 @@
 """Tool calls, and what they can wait for."""
 
+import json
 from dataclasses import dataclass
 from datetime import datetime
+from hashlib import sha256
 from typing import Self
 
 from midturn.values.payloads import Call, Json
+
+ASK = "AskUserQuestion"
+"""The tool by which the model asks its users."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -21,6 +26,11 @@ class ToolCall:
     def of(cls, p: Call) -> Self:
         """The call that an event's payload describes."""
         return cls(p["call_id"], p["tool_name"], p["input"], p["side_effects"], p["agent_id"])
+
+    @property
+    def fingerprint(self) -> str:
+        """The same for two calls to one tool with one input."""
+        return sha256(json.dumps([self.tool_name, self.input], sort_keys=True).encode()).hexdigest()
 
     def described(self) -> Call:
         """The call as events show it."""
@@ -50,4 +60,9 @@ class OpenQuestion:
     call_id: str
     questions: list[Json]
     expires_at: datetime
+    agent_id: str | None = None
     answers: dict[str, str] | None = None
+
+    @property
+    def call(self) -> ToolCall:
+        return ToolCall(self.call_id, ASK, {"questions": self.questions}, False, self.agent_id)

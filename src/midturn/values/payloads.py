@@ -19,6 +19,7 @@ MessageState = Literal["waiting", "handed", "delivered", FinalState]
 Carrier = Literal["prompt", "hook"]
 HoldKind = Literal["pause", "halt"]
 RecapDetail = Literal["news", "effects", "everything", "outline"]
+Probe = Literal["conversation", "new_conversation"]
 CallOutcome = Literal["ok", "error", "denied", "withdrawn", "cut", "unknown"]
 BlockReason = Literal[
     "unread",
@@ -224,6 +225,7 @@ class TurnEnded(TypedDict):
     session_id: str | None
     entry_id: str | None
     """Set if the conversation can be resumed at the end of this turn."""
+    probe_next: NotRequired[Probe | None]
     model: NotRequired[str | None]
     usage: NotRequired[Usage | None]
     cost_usd: NotRequired[float | None]
@@ -256,6 +258,7 @@ class QuestionAnswered(TypedDict):
 
 class ToolStarted(JudgedCall):
     turn: str | None
+    round: NotRequired[int]
 
 
 class ToolBlocked(JudgedCall):
@@ -309,6 +312,8 @@ class Stalled(TypedDict):
     """Why the desk cannot work, or None once it can."""
 
     reason: str | None
+    retrying: NotRequired[bool]
+    """The running turn's request has failed, and the CLI is sending it again."""
 
 
 class Claimed(TypedDict):
@@ -342,6 +347,8 @@ class Pruned(TypedDict):
     by: str
     state: NotRequired[str]
     """A snapshot of the desk just before this event, from which the rest of the log folds."""
+    carried: NotRequired[list[str]]
+    """The bodies of dropped events about the pins and holds that stood at the cut."""
 
 
 class Erased(TypedDict):

@@ -10,6 +10,7 @@ from pydantic import AfterValidator, BaseModel, ConfigDict, Field, PositiveInt, 
 
 from midturn.base.errors import InvalidInputError
 from midturn.base.validation import Keyword, parse
+from midturn.values.attachment import DEFAULT_MAX_ATTACHMENT_BYTES
 from midturn.values.payloads import DeliveryMode
 
 
@@ -35,8 +36,11 @@ class Settings(BaseModel):
     max_waiting: PositiveInt = 100
     max_text_bytes: PositiveInt = 256 * 1024
     max_attachments: PositiveInt = 10
-    max_attachment_bytes: PositiveInt = 5 * 1024 * 1024
+    max_attachment_bytes: PositiveInt = DEFAULT_MAX_ATTACHMENT_BYTES
     approval_timeout: Annotated[float, Field(gt=0, le=86_400)] = 300
+    question_timeout: Annotated[float, Field(gt=0, le=86_400)] = 600
+    self_approval: bool = True
+    debounce: Annotated[float, Field(ge=0, le=60)] = 0
     starved_after: PositiveInt = 5
 
 

@@ -1,7 +1,6 @@
 """A trigger: one message with its envelope."""
 
 import hashlib
-import json
 import os
 import random
 import time
@@ -15,39 +14,32 @@ from pydantic import (
     BaseModel,
     ConfigDict,
     Field,
-    JsonValue,
     model_validator,
 )
 
-from midturn.base.validation import MAX_NESTING, Keyword, Label, Text, too_deep
-from midturn.values.attachment import Attachment, check_content
+from midturn.base.validation import Keyword, Label, SmallJson, Text
+from midturn.values.attachment import Attachment
 from midturn.values.payloads import DeliveryMode, Mode
 
-MAX_METADATA_BYTES = 16 * 1024
+Moment = Annotated[
+    AwareDatetime, Field(gt=datetime(1970, 1, 1, tzinfo=UTC), lt=datetime(9000, 1, 1, tzinfo=UTC))
+]
 
 _random = random.Random()
 """Not `os.urandom`, which gives up the GIL. Forks share its state, so ids mix in the process id."""
 
 
-def _small_json(metadata: dict[str, JsonValue]) -> dict[str, JsonValue]:
-    if too_deep(metadata):
-        raise ValueError(f"is nested more than {MAX_NESTING} levels deep")
-    size = len(json.dumps(metadata, ensure_ascii=False, allow_nan=False).encode())
-    if size > MAX_METADATA_BYTES:
-        raise ValueError(f"is {size:,} bytes as JSON, of {MAX_METADATA_BYTES:,} allowed")
-    return metadata
+def id_for_key(*scope: str) -> str:
+    """A sender's key always gives the same id, so one index finds a status and a repeated send."""
+    digest = hashlib.sha256("\n".join(scope).encode()).hexdigest()
+    return f"k-{digest[:20]}"
 
 
 def _default_id(fields: dict[str, Any]) -> str:
-    # A key always gives the same id, so one index finds both a status and a repeated send.
-    # Other ids rise with time, which keeps that index cheap to write.
     if key := fields.get("key"):
-        return f"k-{hashlib.sha256(key.encode()).hexdigest()[:20]}"
+        return id_for_key(fields.get("sender", ""), key)
+    # Other ids rise with time, which keeps that index cheap to write.
     return f"m-{time.time_ns() // 1_000_000:011x}{_random.getrandbits(40) ^ os.getpid():010x}"
-
-
-def _default_mode(fields: dict[str, Any]) -> Mode:
-    return "steer" if fields.get("source") == "user" else "follow_up"
 
 
 class Content(BaseModel):
@@ -57,22 +49,25 @@ class Content(BaseModel):
 
     text: Text = ""
     source: Annotated[Label, AfterValidator(str.lower)] = "user"
-    mode: Annotated[Mode, Keyword] = Field(default_factory=_default_mode)
+    mode: Annotated[Mode, Keyword] = "steer"
     key: Label | None = None
-    attachments: tuple[Annotated[Attachment, AfterValidator(check_content)], ...] = ()
+    attachments: tuple[Attachment, ...] = ()
     expires_in: Annotated[timedelta, Field(gt=timedelta(0), le=timedelta(days=3650))] | None = None
     only_into: Label | None = None
     delivery: Annotated[DeliveryMode, Keyword] = "all"
-    metadata: Annotated[dict[str, JsonValue], AfterValidator(_small_json)] = Field(
-        default_factory=dict
-    )
+    metadata: SmallJson = Field(default_factory=dict)
+    not_before: Moment | None = None
+    replaces: Label | None = None
 
     @model_validator(mode="after")
     def _makes_sense(self) -> Self:
         if not self.attachments and not self.text.strip():
             raise ValueError("text: is empty, and there is no attachment")
-        if self.expires_in and self.mode in ("steer", "now"):
-            raise ValueError(f"expires_in: a {self.mode} never expires; send a note or a follow_up")
+        if self.source != "user" and "mode" not in self.model_fields_set:
+            raise ValueError(
+                f'mode: is needed with the source {self.source!r}. Give "steer" for what a person '
+                'says, and "note" or "follow_up" for a feed'
+            )
         return self
 
 
@@ -83,7 +78,4 @@ class Trigger(Content):
     id: Annotated[str, Field(pattern=r"^[A-Za-z0-9_.:-]{1,100}$")] = Field(
         default_factory=_default_id
     )
-    created_at: Annotated[
-        AwareDatetime,
-        Field(gt=datetime(1970, 1, 1, tzinfo=UTC), lt=datetime(9000, 1, 1, tzinfo=UTC)),
-    ] = Field(default_factory=partial(datetime.now, UTC))
+    created_at: Moment = Field(default_factory=partial(datetime.now, UTC))

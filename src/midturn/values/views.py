@@ -2,14 +2,13 @@
 
 from collections.abc import Callable, Iterable
 from datetime import datetime
-from typing import Any, Self
+from typing import Any
 
-from pydantic import BaseModel, ConfigDict
+from pydantic import BaseModel, ConfigDict, JsonValue
 
 from midturn.base.validation import keyword
-from midturn.values.calls import Approval, ToolCall
-from midturn.values.events import Event
-from midturn.values.payloads import HoldKind, MessageState, Mode
+from midturn.values.calls import Approval, OpenQuestion, ToolCall
+from midturn.values.payloads import FileInfo, HoldKind, MessageState, StoredMode
 from midturn.values.settings import Settings
 
 
@@ -26,6 +25,9 @@ class Hold(BaseModel):
     floor: bool = False
     """It is on all desks, and only `Floor.resume` lifts it."""
 
+    def __str__(self) -> str:
+        return f"{self.id}, a {self.kind} by {self.by!r}" + (self.reason and f" ({self.reason})")
+
 
 class Receipt(BaseModel):
     """Proof that a message is stored."""
@@ -39,36 +41,34 @@ class Receipt(BaseModel):
     in_flight: list[ToolCall]
     """The calls that were admitted before the message and may still run."""
 
-    @classmethod
-    def of(cls, received: Event) -> Self:
-        p = received.payload
-        return cls(
-            trigger_id=p["trigger_id"],
-            seq=received.seq,
-            into_trigger_id=p["into_trigger_id"],
-            in_flight=p["in_flight"],
-        )
-
 
 class Status(BaseModel):
     """A message, and how far it got."""
 
-    model_config = ConfigDict(frozen=True, from_attributes=True)
+    model_config = ConfigDict(frozen=True)
 
     trigger_id: str
     seq: int
     state: MessageState
     reason: str | None
-    """Why it was cancelled, interrupted or failed."""
+    """What it waits for or, once its state is final, why it was not answered."""
     reply: str | None = None
-    """What the model said, once the state is `answered`."""
+    """Once its state is final, all that the model said after reading it."""
+    output: JsonValue = None
+    """The structured output of its turn."""
     text: str
     transcript: str | None
     sender: str
     source: str
-    mode: Mode
+    edited_by: str | None
+    """Who last changed its text."""
+    mode: StoredMode
     priority: int
     created_at: datetime
+    not_before: datetime | None
+    expires_at: datetime | None
+    replaces: str | None
+    attachments: list[FileInfo]
     metadata: dict[str, Any]
 
     @property
@@ -87,13 +87,35 @@ class Overview(BaseModel):
     """The runner that owns the desk, if one does and is alive."""
     turn: str | None
     paused: bool
+    """Whether it has a hold."""
+    holds: list[Hold]
+    has_work: bool
+    reason: str | None
+    """What holds its work up, if anything does."""
+    trouble: str | None
+    """The failure of the provider, the host or a worker that does."""
     pending: list[Status]
+    pins: list[Status]
     in_flight: list[ToolCall]
     unknown: list[ToolCall]
     """Calls whose outcome is unknown. They block side effects."""
     approvals: list[Approval]
     """Calls that wait for `approve` or `reject`."""
+    questions: list[OpenQuestion]
+    """Those that wait for `answer`."""
+    cost_today_usd: float
+    """Since midnight in the desk's `timezone`, or in UTC if it has none."""
     settings: Settings
+
+
+class FloorOverview(BaseModel):
+    """All desks of a store."""
+
+    model_config = ConfigDict(frozen=True)
+
+    holds: list[Hold]
+    """Those that are on every desk."""
+    desks: list[Overview]
 
 
 def matching(names: Iterable[str]) -> Callable[[Status], bool]:
