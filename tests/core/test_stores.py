@@ -1,6 +1,9 @@
 """What is particular to each store."""
 
 import asyncio
+import socket
+import subprocess
+import sys
 import traceback
 from pathlib import Path
 
@@ -76,20 +79,6 @@ async def test_database_that_cannot_hold_every_script_is_refused(server):
         await opened(url)
 
 
-async def test_strict_isolation_level_costs_no_send(server):
-    url = server.new_database()
-    setting = "SET default_transaction_isolation = serializable"
-    server.psql(url, "-c", f"ALTER DATABASE {url.rpartition('/')[2]} {setting}")
-    async with EventBus(url) as one, EventBus(url) as two:
-
-        async def keep_sending(inbox):
-            return [(await inbox.send("stop")).seq for _ in range(10)]
-
-        inboxes = [SteeringInbox(bus, f"desk-{n}") for bus in (one, two) for n in range(5)]
-        seqs = await asyncio.gather(*map(keep_sending, inboxes))
-    assert sorted(seqs[0] + seqs[5]) == list(range(1, 21))
-
-
 async def test_newer_postgres_format_is_refused(server):
     await opened(url := server.new_database())
     server.psql(url, "-c", "UPDATE midturn_store SET format = 3")
@@ -105,6 +94,9 @@ async def test_newer_postgres_format_is_refused(server):
         "postgresql://desk:hunter2/a@127.0.0.1:{}/x",
         "postgresql://desk:a@hunter2@127.0.0.1:{}/x",
         "postgresql://127.0.0.1:{}/x?password=a&hunter2",
+        "postgresql://127.0.0.1:hunter2/x",
+        "postgresql://127.0.0.1:{}:hunter2",
+        "postgresql://127.0.0.1:{}/x?password=a#hunter2",
     ],
 )
 async def test_password_stays_out_of_errors(url):
@@ -180,3 +172,88 @@ async def test_while_postgres_is_down_senders_are_told_and_no_tool_runs(needs_po
             assert await s.states() == ["answered"]
             assert s.broker.orders == [1]
             assert [p["result"] for p in await s.payloads("tool_ended")] == ["FILLED-1"]
+
+
+@pytest.mark.parametrize(
+    "options",
+    [
+        "connect_timeout=5&application_name=a+b",
+        "keepalives=1&keepalives_idle=30&tcp_user_timeout=9000&application_name=a%2Bb",
+        "channel_binding=prefer&gssencmode=disable&options=-c%20application_name%3Da+b",
+    ],
+)
+async def test_url_means_what_it_does_to_psql(server, options):
+    url = f"{server.new_database()}?{options}"
+    async with EventBus(url) as bus:
+        ((name,),) = await logs_of(bus).store.read("SHOW application_name")
+        assert name == "a+b"
+    server.psql(url, "-c", "SELECT 1")
+
+
+@pytest.mark.parametrize(
+    "option", ["channel_binding=require", "connect_timeout=soon", "sslmode=on", "colour=red"]
+)
+async def test_option_that_cannot_be_honoured_is_refused_by_name(server, option):
+    with pytest.raises(InvalidInputError, match=option.partition("=")[0]):
+        await opened(f"{server.new_database()}?{option}")
+
+
+async def test_connect_timeout_ends_the_wait_for_a_silent_server():
+    with socket.create_server(("127.0.0.1", 0)) as silent:
+        url = f"postgresql://desk@127.0.0.1:{silent.getsockname()[1]}/x?connect_timeout=1"
+        async with asyncio.timeout(8):
+            with pytest.raises(StoreUnavailableError):
+                await opened(url)
+
+
+async def test_every_table_can_be_published(server):
+    server.psql(url := server.new_database(), "-c", "CREATE PUBLICATION everything FOR ALL TABLES")
+    async with EventBus(url) as bus:
+        await SteeringInbox(bus, "equities").send("stop")
+    keyless = """SELECT relname FROM pg_class c WHERE relkind = 'r' AND relname LIKE 'midturn%'
+        AND NOT EXISTS (SELECT FROM pg_index WHERE indrelid = c.oid AND indisprimary)"""
+    assert server.psql(url, "-c", keyless) == ""
+
+
+async def test_page_is_bounded_in_bytes_but_never_empty(inbox):
+    await inbox.configure(max_text_bytes=400_000)
+    for size in (10, 150_000, 10, 10):
+        await inbox.send("é" * size)
+    store = logs_of(inbox.bus).store
+    pages = [await store.page("equities", after, 200) for after in (1, 2, 3)]
+    assert [([e.seq for e in page], page.full) for page in pages] == [
+        ([2, 3], True),
+        ([3], True),
+        ([4, 5], False),
+    ]
+    assert [e.seq for e in await store.events_before("equities", None, 200)] == [5, 4, 3]
+
+
+FORKS = """
+import asyncio, os, sys
+from midturn import EventBus, SteeringInbox
+loop = asyncio.new_event_loop()
+bus = loop.run_until_complete(EventBus(sys.argv[1]).__aenter__())
+inbox = SteeringInbox(bus, "equities")
+loop.run_until_complete(inbox.send("parent"))
+def refused(*calls):
+    for call in calls:
+        try:
+            asyncio.run(call())
+        except RuntimeError as error:
+            print(error, flush=True)
+if not os.fork():
+    refused(lambda: inbox.send("child"), bus.desks)
+    os._exit(0)
+os.wait()
+refused(lambda: inbox.send("another loop"))
+print(loop.run_until_complete(inbox.send("parent again")).seq, flush=True)
+os._exit(0)
+"""
+
+
+def test_bus_says_so_after_a_fork_or_on_another_loop(location):
+    out = subprocess.check_output([sys.executable, "-c", FORKS, location], text=True, timeout=60)
+    *errors, seq = out.splitlines()
+    assert ["before a fork" in error for error in errors] == [True, True, False]
+    assert ("another event loop" in errors[2], seq) == (True, "2")

@@ -1,16 +1,30 @@
 """What released versions stored. Add a fixture for each new format, and never change an old one.
 
 Each holds a scripted turn with a correction, its transcript trimmed to the messages, a snapshot, a
-named subscriber, a waiting image and a pause.
+named subscriber, a waiting image and a pause. In the pruned ones, a setting and a pause are left
+only in the snapshot.
 """
 
+import asyncio
 import shutil
+from contextlib import closing
+from hashlib import sha256
 from pathlib import Path
+from subprocess import CalledProcessError
 
+import apsw
 import pytest
 
-from midturn import EventBus, SteeringInbox
+from midturn import (
+    EventBus,
+    LogDamagedError,
+    SteeringInbox,
+    StoreFormatError,
+    StoreUnavailableError,
+)
 from midturn.audit import Audit
+from midturn.bus import snapshots
+from midturn.bus.bus import logs_of
 from midturn.claude import Desk
 from midturn.testing import ScriptedModel
 from tests.support.floor import running
@@ -22,15 +36,58 @@ HEADS = {
 }
 
 
-@pytest.mark.parametrize("name", HEADS)
-async def test_released_format_opens_whole_and_its_desk_goes_on(request, path, name):
-    if name.endswith(".sqlite"):
-        location = shutil.copy(FIXTURES / name, path)
-    else:
-        server = request.getfixturevalue("server")
-        server.restore(location := server.new_database(), (FIXTURES / name).read_bytes())
+class SQLiteFile:
+    ending = "sqlite"
+
+    def __init__(self, folder):
+        self.location, self.fresh = str(folder / "old.db"), str(folder / "fresh.db")
+
+    def load(self, fixture):
+        return shutil.copyfile(FIXTURES / f"{fixture}.sqlite", self.location)
+
+    def sql(self, statement, location=None):
+        with closing(apsw.Connection(location or self.location)) as db:
+            return db.execute(statement).fetchall()
+
+    def schema(self, location):
+        """SQLite keeps each table's text as it was altered, so tables are compared by column."""
+        others = "SELECT name, sql FROM sqlite_schema WHERE type != 'table' ORDER BY name"
+        columns = """SELECT t.name, t.wr, c.* FROM pragma_table_list t, pragma_table_info(t.name) c
+            WHERE t.name LIKE 'midturn%' ORDER BY t.name, c.cid"""
+        return [self.sql(query, location) for query in (others, columns, "PRAGMA user_version")]
+
+
+class Database:
+    ending = "sql"
+
+    def __init__(self, server):
+        self.server, self.schema = server, server.schema
+        self.location, self.fresh = server.new_database(), server.new_database()
+
+    def load(self, fixture):
+        self.server.restore(self.location, (FIXTURES / f"{fixture}.sql").read_bytes())
+        return self.location
+
+    def sql(self, statement):
+        return self.server.psql(self.location, "-c", statement)
+
+
+@pytest.fixture(params=["sqlite", "postgres"])
+def old(request, tmp_path):
+    if request.param == "sqlite":
+        return SQLiteFile(tmp_path)
+    return Database(request.getfixturevalue("server"))
+
+
+async def opened(location):
+    async with EventBus(location):
+        pass
+
+
+async def test_released_format_opens_whole_and_its_desk_goes_on(old):
+    location = old.load("format-1")
     async with ScriptedModel(["A teal square."]) as model, EventBus(location) as bus:
-        inbox = SteeringInbox(bus, "equities")
+        inbox = SteeringInbox(bus, "EQUITIES")
         repeat = await inbox.send("buy 500 INFY", sender="asha", key="click-17")
         assert (await inbox.status(repeat.trigger_id)).reply == "Bought 50."
         assert (await anext(bus.subscribe("equities", name="compliance"))).payload[
@@ -44,7 +101,90 @@ async def test_released_format_opens_whole_and_its_desk_goes_on(request, path, n
         told = model.requests[0].text
         assert [told.count(t) for t in ("> make it 50, रुको", "FILLED-50", "image/png")] == [1] * 3
         assert "desk's log" not in told  # the transcript was enough
-        audit = Audit(HEADS[name])
+        audit = Audit(HEADS[f"format-1.{old.ending}"])
         for event in await bus.history("equities"):
             audit.feed(event)
         assert [summary.faults for summary in audit.finish()] == [[]]
+
+
+async def test_upgrade_gives_the_fresh_schema_and_changes_no_event(old):
+    old.load("format-1")
+    events = old.sql(every_event := "SELECT * FROM midturn_events ORDER BY position")
+    await asyncio.gather(*(opened(old.location) for _ in range(3)), opened(old.fresh))
+    assert old.sql(every_event) == events
+    assert old.schema(old.location) == old.schema(old.fresh)
+
+
+async def test_upgrade_waits_for_the_runners_of_format_1(old):
+    before = old.schema(old.load("format-1"))
+    old.sql("INSERT INTO midturn_leases VALUES ('desk-host:7', 1e11)")
+    with pytest.raises(StoreFormatError, match=r"older midturn runs on it \(desk-host:7\)"):
+        await opened(old.location)
+    assert old.schema(old.location) == before
+    old.sql("UPDATE midturn_leases SET expires_at = 0")
+    await opened(old.location)
+
+
+async def test_upgrade_that_fails_midway_leaves_format_1(old):
+    old.load("format-1")
+    old.sql("CREATE TABLE midturn_folders (theirs TEXT)")
+    before = old.schema(old.location)
+    with pytest.raises(StoreUnavailableError, match="midturn_folders"):
+        await opened(old.location)
+    assert old.schema(old.location) == before
+
+
+async def test_statement_by_which_format_1_appends_fails_after_the_upgrade(old):
+    append = {
+        "sqlite": "INSERT INTO midturn_events (desk, seq, hash, body) VALUES ('new', {}, 'h', '')",
+        "sql": "UPDATE midturn_clock SET position = position + {}",
+    }[old.ending]
+    old.load("format-1")
+    old.sql(append.format(1))
+    await opened(old.location)
+    with pytest.raises((apsw.ConstraintError, CalledProcessError)):
+        old.sql(append.replace("'h'", "'h2'").format(2))
+
+
+async def test_what_format_1_pruned_outlives_the_upgrade_and_a_damaged_snapshot(old):
+    async def look():
+        async with EventBus(old.location) as bus:
+            desk = await SteeringInbox(bus, "metals").overview()
+            return desk.paused, desk.settings.timezone, [m.text for m in desk.pending]
+
+    old.load("format-1-pruned")
+    assert await look() == (as_it_was := (True, "Asia/Kolkata", ["sell silver", "and copper"]))
+    async with EventBus(old.location) as bus:
+        inbox = SteeringInbox(bus, "metals")
+        for _ in range(10):
+            await inbox.retract((await inbox.send("x" * 3000)).trigger_id)
+        assert await logs_of(bus).store.snapshot("metals")
+        assert await snapshots.agrees(logs_of(bus).store, "metals")
+    old.sql("UPDATE midturn_snapshots SET state = 'cut'")
+    assert await look() == as_it_was
+    old.sql("UPDATE midturn_origins SET state = replace(state, 'true', 'false')")
+    with pytest.raises(LogDamagedError, match="metals"):
+        await look()
+
+
+async def test_desk_from_format_1_matches_in_any_case(old):
+    async with EventBus(old.load("format-1")) as bus:
+        inboxes = [SteeringInbox(bus, name) for name in ("equities", "Equities", "EQUITIES")]
+        receipts = await asyncio.gather(*(i.send("x") for i in inboxes for _ in range(3)))
+        assert sorted(receipt.seq for receipt in receipts) == list(range(25, 34))
+        assert (
+            {e.desk for e in await bus.history("eQuities")} == {*await bus.desks()} == {"equities"}
+        )
+        assert len({logs_of(bus).marker(inbox.name) for inbox in inboxes}) == 1
+
+
+async def test_event_from_a_newer_version_asks_for_an_upgrade(inbox):
+    await inbox.send("x")
+    (event,), store = await inbox.bus.history("equities"), logs_of(inbox.bus).store
+    body = event.body.replace('"received"', '"teleported"')
+    await store.write("UPDATE midturn_events SET body = $1", body)
+    with pytest.raises(LogDamagedError):
+        await inbox.bus.history("equities")
+    await store.write("UPDATE midturn_events SET hash = $1", sha256(body.encode()).hexdigest())
+    with pytest.raises(StoreFormatError, match="Upgrade midturn"):
+        await inbox.bus.history("equities")

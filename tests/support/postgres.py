@@ -1,5 +1,6 @@
 """A throwaway PostgreSQL, and PgBouncer, on loopback. Neither runs as root."""
 
+import asyncio
 import itertools
 import os
 import shutil
@@ -7,8 +8,10 @@ import socket
 import subprocess
 import tempfile
 import time
-from contextlib import contextmanager
+from contextlib import asynccontextmanager, contextmanager, suppress
 from pathlib import Path
+from types import SimpleNamespace
+from urllib.parse import urlsplit
 
 USER = "nobody" if os.geteuid() == 0 else None
 PGBOUNCER = shutil.which("pgbouncer", path=f"{os.environ['PATH']}:/usr/sbin")
@@ -74,6 +77,22 @@ class Postgres:
     def restore(self, url, dump):
         self._run("psql", "-v", "ON_ERROR_STOP=1", url, stdin=dump)
 
+    def schema(self, url):
+        dump = self._run("pg_dump", "--schema-only", url).stdout.decode()
+        return [line for line in dump.splitlines() if not line.startswith(("--", "\\"))]
+
+    @contextmanager
+    def replica(self):
+        """A second server that has all that is committed now, and gets nothing more."""
+        other = Postgres()
+        try:
+            source = ("-h", "127.0.0.1", "-p", self.port, "-U", "desk")
+            other._run("pg_basebackup", *source, "-D", "data", "-c", "fast", "--no-sync")
+            other.start()
+            yield other
+        finally:
+            other.__exit__()
+
     @contextmanager
     def bouncer(self, url):
         """The same database, through PgBouncer in transaction mode."""
@@ -90,3 +109,36 @@ class Postgres:
                 yield url.replace(str(self.port), str(port))
             finally:
                 run.kill()
+
+
+@asynccontextmanager
+async def relay(url, delay=0.0):
+    """The database at `url` from `delay` seconds away. `switch(port)` moves to another server."""
+    loop, port, open_ends, tasks = asyncio.get_running_loop(), urlsplit(url).port, set(), set()
+
+    async def carry(reader, writer):
+        open_ends.add(writer)
+        with suppress(ConnectionError):
+            while data := await reader.read(1 << 20):
+                loop.call_later(delay, lambda d=data: writer.is_closing() or writer.write(d))
+        await asyncio.sleep(delay + 0.001)
+        writer.close()
+
+    async def serve(client_reader, client_writer):
+        tasks.add(asyncio.current_task())
+        reader, writer = await asyncio.open_connection("127.0.0.1", port)
+        await asyncio.gather(carry(client_reader, writer), carry(reader, client_writer))
+
+    def switch(new_port):
+        nonlocal port
+        port = new_port
+        while open_ends:
+            open_ends.pop().close()
+
+    async with await asyncio.start_server(serve, "127.0.0.1", 0) as server:
+        own_port = server.sockets[0].getsockname()[1]
+        try:
+            yield SimpleNamespace(url=url.replace(f":{port}/", f":{own_port}/"), switch=switch)
+        finally:
+            switch(port)
+            await asyncio.gather(*tasks)

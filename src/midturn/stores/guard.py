@@ -17,7 +17,7 @@ from contextlib import ExitStack
 from typing import NamedTuple
 from weakref import WeakSet
 
-LOOK_SECONDS = 0.1
+LOOK_AROUND_SECONDS = 0.1
 """How often the files beside the database are checked. It is itself checked at each use."""
 
 _DATABASE_IN_USE = (0x4000_0002, 510)  # the bytes of SQLite's shared lock
@@ -30,7 +30,6 @@ _OPEN: "WeakSet[FileGuard]" = WeakSet()
 class _Look(NamedTuple):
     checkpoints: tuple[bytes, int, int]
     stamp: tuple[int, int] | None
-    until: float
 
 
 class FileGuard:
@@ -46,7 +45,7 @@ class FileGuard:
             self._database, self._index, self._wal = self._files
             self._inodes = [os.fstat(file.fileno()).st_ino for file in self._files]
             self._mark_in_use(fcntl.F_RDLCK)
-            self._seen = self._look()
+            self._seen, self._look_around_at = self._look(), 0.0
             stack.pop_all()
         _OPEN.add(self)
 
@@ -74,14 +73,15 @@ class FileGuard:
 
     def check(self) -> None:
         """Raise `OSError`, now and from now on, if the files are not those that were opened."""
-        seen = self._seen  # taken first, since two threads check
-        if time.monotonic() > seen.until or _stamp(self._database.name) != seen.stamp:
-            self._damage = self._damage or self._find_damage(seen)
+        earlier = self._seen  # taken first, since two threads check
+        self._seen = now = self._look()
+        if now != earlier or time.monotonic() > self._look_around_at:
+            self._look_around_at = time.monotonic() + LOOK_AROUND_SECONDS
+            self._damage = self._damage or self._find_damage(earlier, now)
         if self._damage:
             raise OSError(f"{self._damage} while it was open, so this process must open it again")
 
-    def _find_damage(self, seen: _Look) -> str:
-        self._seen = now = self._look()
+    def _find_damage(self, seen: _Look, now: _Look) -> str:
         for file, inode in zip(self._files, self._inodes, strict=True):
             if not (stamp := _stamp(file.name)) or stamp[0] != inode:
                 return f"{os.path.basename(file.name)} was {'replaced' if stamp else 'deleted'}"
@@ -92,8 +92,7 @@ class FileGuard:
         return ""
 
     def _look(self) -> _Look:
-        until = time.monotonic() + LOOK_SECONDS
-        return _Look(self._checkpoints(), _stamp(self._database.name), until)
+        return _Look(self._checkpoints(), _stamp(self._database.name))
 
     def _checkpoints(self) -> tuple[bytes, int, int]:
         header = os.pread(self._index.fileno(), _CHECKPOINTS.size, 0)
