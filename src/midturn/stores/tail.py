@@ -20,6 +20,8 @@ SELECT position, hash, desk, seq FROM midturn_events WHERE position IN (
 class Growth(NamedTuple):
     heads: dict[str, int]
     """The last seq of each log that grew, by its desk's key."""
+    hashes: dict[str, str]
+    """The hashes of those events."""
     more: bool = False
     """The answer may have been cut short."""
     rewritten: bool = False
@@ -39,8 +41,14 @@ class Tail:
         start, rows = self.position, await self._store.read(_SINCE, self.position)
         if start and not (rows and rows[0][1] == self._hash):
             await self.skip_to_end()
-            return Growth({}, rewritten=True)
+            return Growth({}, {}, rewritten=True)
         if rows:
             self.position, self._hash, *_ = rows[-1]
         heads = {desk: seq for position, _, desk, seq in rows if position > start}
-        return Growth(heads, more=self.position - start >= STRIDE - 1)
+        hashes = {desk: hash_ for _, hash_, desk, _ in rows}
+        return Growth(heads, hashes, more=self.position - start >= STRIDE - 1)
+
+    async def has(self, key: str, seq: int, hash_: str) -> bool:
+        """Whether an event is still in its log."""
+        sql = "SELECT 1 FROM midturn_events WHERE desk = $1 AND seq = $2 AND hash = $3"
+        return bool(await self._store.read(sql, key, seq, hash_))
