@@ -5,6 +5,7 @@ import socket
 import subprocess
 import sys
 import traceback
+from datetime import UTC, datetime, timedelta
 from pathlib import Path
 
 import apsw
@@ -257,3 +258,14 @@ def test_bus_says_so_after_a_fork_or_on_another_loop(location):
     *errors, seq = out.splitlines()
     assert ["before a fork" in error for error in errors] == [True, True, False]
     assert ("another event loop" in errors[2], seq) == (True, "2")
+
+
+async def test_work_table_says_when_a_timer_is_due(inbox):
+    async def row():
+        return tuple((await logs_of(inbox.bus).store.read("SELECT * FROM midturn_work"))[0])
+
+    due = datetime.now(UTC) + timedelta(hours=1)
+    timer = await inbox.send("square off", not_before=due)
+    assert await row() == ("equities", False, None, due.timestamp())
+    await inbox.retract(timer.trigger_id)
+    assert await row() == ("equities", False, None, None)

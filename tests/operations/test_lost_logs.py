@@ -142,8 +142,7 @@ async def test_failover_halts_the_desks_that_lost_events_and_no_other(primary):
             for name, inbox in inboxes.items():
                 await inbox.send("after")
                 desk, events = await inbox.overview(), await bus.history(name)
-                assert desk.paused == (name != "whole")
-                assert any(LOST_EVENTS in event.body for event in events) == desk.paused
+                assert [h.reason for h in desk.holds] == [LOST_EVENTS] * (name != "whole")
                 assert desk.pending[-1].text == "after"
                 audit = Audit()
                 for event in events:

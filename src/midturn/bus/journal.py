@@ -138,7 +138,8 @@ class Journal:
         entries: list[Event] = []
         blobs: dict[str, bytes] = {}
         if self._must_halt:
-            controls.halt(draft := self.draft(), LOST_EVENTS, "midturn")
+            draft = self.draft()
+            controls.halt(draft, LOST_EVENTS[: draft.settings.max_text_bytes], "midturn")
             state, drafts, entries = draft.desk, [draft], draft.entries.copy()
         for command in commands:
             if command.answer.cancelled():
@@ -268,4 +269,5 @@ def _has_lost(page: Page, state: DeskState) -> bool:
 
 
 def _work(state: DeskState) -> tuple[bool, str | None, float | None]:
-    return state.has_work, state.owner, None
+    due_at = state.work_at
+    return state.has_work, state.owner, due_at.timestamp() if due_at else None

@@ -17,7 +17,8 @@ from midturn.base.errors import (
     StoreFormatError,
 )
 from midturn.base.names import FLOOR
-from midturn.stores.sqlite import BUSY_SECONDS, format_of
+from midturn.stores.guard import BUSY_SECONDS
+from midturn.stores.sqlite import check_format
 
 _CUT_SHORT = """SELECT desk FROM midturn_desks AS d
     WHERE seq IS NOT (SELECT max(seq) FROM midturn_events WHERE desk = d.desk)"""
@@ -44,7 +45,7 @@ def copying(source: Path, target: Path) -> Iterator[Copy]:
             draft = Path(folder, "store")
             draft.touch(0o600)
             with closing(_connect(source)) as db:
-                format_of(db, str(source))
+                check_format(db, str(source))
                 db.execute("VACUUM INTO ?", (str(draft),))
             with closing(_connect(draft)) as db:
                 db.execute("DELETE FROM midturn_leases")

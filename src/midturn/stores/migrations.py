@@ -6,7 +6,6 @@ process of format 1 that still has the store open can read it afterwards, but no
 
 from midturn.base.errors import StoreFormatError
 from midturn.stores import schema
-from midturn.stores.pages import FormatProblem
 
 LIVE_RUNNERS = "SELECT runner FROM midturn_leases WHERE expires_at > {now} ORDER BY runner"
 
@@ -61,7 +60,7 @@ END $$"""
 
 def in_use(store: str, runners: list[str]) -> StoreFormatError:
     who = f" ({', '.join(runners[:3])})" if runners else ""
-    return FormatProblem(
+    return StoreFormatError(
         store,
         1,
         problem=f"has format 1, and cannot be upgraded while an older midturn runs on it{who}. "

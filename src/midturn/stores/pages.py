@@ -15,12 +15,6 @@ PAGE_BYTES = 256 * 1024
 """A page ends with the event that takes it past this size."""
 
 
-class FormatProblem(StoreFormatError):
-    def __init__(self, store: str, version: int | None = None, *, problem: str) -> None:
-        super().__init__(store, version)
-        self.args = (f"{store} {problem}",)
-
-
 def parse_event(position: int, hash_: str, body: str) -> AnyEvent:
     e = from_json(body)
     kind, at = EventKind(e["kind"]), datetime.fromisoformat(e["created_at"])
@@ -67,5 +61,5 @@ class Page:
             problem = (
                 f"has an event, at position {position}, from a newer midturn. Upgrade midturn."
             )
-            return FormatProblem(self.store, problem=problem)
+            return StoreFormatError(self.store, problem=problem)
         return LogDamagedError(self.store, f"row {position} is not an event")

@@ -8,7 +8,7 @@ import json
 import secrets
 import time
 from collections.abc import Callable, Sequence
-from contextlib import ExitStack, suppress
+from contextlib import suppress
 from functools import cache
 from hashlib import sha256
 from itertools import chain
@@ -26,11 +26,10 @@ from midturn.base.errors import (
 from midturn.stores import base, migrations, schema
 from midturn.stores.base import Append, BatchResult, Row, SideRows, Store
 from midturn.stores.doorbell import Doorbell
-from midturn.stores.guard import FileGuard
+from midturn.stores.guard import BUSY_SECONDS, FileGuard
 from midturn.stores.thread import JobThread
 
 APPLICATION_ID = int.from_bytes(b"mdtn")
-BUSY_SECONDS = 5
 ROWS_A_STATEMENT = 500
 
 _ADD_EVENTS = "INSERT INTO midturn_append {}"
@@ -71,20 +70,22 @@ class SQLiteStore(Store):
                 self._path.touch(0o600, exist_ok=False)
         elif not self._path.is_file():
             raise NotFoundError("store at", self.name)
+        self._guard = FileGuard.attach(self.name, lambda: self._connect_both(create))
+        if self._writer.pragma("user_version") == 1:
+            with self._guard, self._writer:
+                self._upgrade(self._writer)
+
+    def _connect_both(self, create: bool) -> None:
         self._writer = db = self._connect()
         db.transaction_mode = "IMMEDIATE"
         if create and not db.pragma("schema_version"):
             with db:
                 if not db.pragma("schema_version"):  # another process may have won the race
                     self._create(db)
-        version = format_of(db, self.name)
+        check_format(db, self.name)
         _enter_wal(db)
-        self._reader = self._connect()
         db.pragma("schema_version")  # the first read in WAL mode makes the files to guard
-        self._guard = FileGuard(self.name, BUSY_SECONDS)
-        if version == 1:
-            with self._guard, db:
-                self._upgrade(db)
+        self._reader = self._connect()
 
     def _connect(self) -> apsw.Connection:
         db = apsw.Connection(self.name, flags=apsw.SQLITE_OPEN_READWRITE)
@@ -115,12 +116,14 @@ class SQLiteStore(Store):
         await self._writing.run(self._close, last=True)
 
     def _close(self) -> None:
-        with ExitStack() as stack:
-            if guard := getattr(self, "_guard", None):
-                stack.callback(guard.close)
-                guard.stand_down()
-            for db in self._connections:
-                stack.callback(db.close)
+        def disconnect() -> None:
+            for db in reversed(self._connections):
+                db.close()
+
+        if hasattr(self, "_guard"):
+            self._guard.detach(disconnect)
+        else:
+            disconnect()
 
     async def read(self, sql: str, *args: Any) -> Sequence[Row]:
         def read() -> Sequence[Row]:
@@ -194,13 +197,11 @@ class SQLiteStore(Store):
             self._writer.execute(sql, tuple(chain(*chunk)))
 
 
-def format_of(db: apsw.Connection, name: str) -> int:
-    """The format of a store that this version can open."""
+def check_format(db: apsw.Connection, name: str) -> None:
     if db.pragma("application_id") != APPLICATION_ID:
         raise StoreFormatError(name)
     if (version := int(db.pragma("user_version"))) > schema.FORMAT:
         raise StoreFormatError(name, version)
-    return version
 
 
 def _sha256_hex(*args: Any) -> str:
