@@ -99,7 +99,7 @@ async def test_released_format_opens_whole_and_its_desk_goes_on(old):
         async with running(Desk(inbox, model.options()).run()):
             assert (await inbox.wait(desk.pending[0].trigger_id)).reply == "A teal square."
         told = model.requests[0].text
-        assert [told.count(t) for t in ("> make it 50, रुको", "FILLED-50", "image/png")] == [1] * 3
+        assert [told.count(t) for t in ("> make it 50, रुको", "FILLED-50", "base64")] == [1] * 3
         assert "desk's log" not in told  # the transcript was enough
         audit = Audit(HEADS[f"format-1.{old.ending}"])
         for event in await bus.history("equities"):

@@ -6,9 +6,7 @@ Where the oldest events are gone, the log itself says what they added up to.
 """
 
 from collections.abc import AsyncIterator
-from datetime import UTC, datetime
 from hashlib import sha256
-from typing import Any
 
 from pydantic import TypeAdapter, ValidationError
 from pydantic_core import from_json
@@ -87,26 +85,35 @@ async def _from_log(store: Store, desk: str, through: int | None = None) -> Fold
 
 async def _new_start(store: Store, desk: str) -> DeskState | None:
     """The state just before the log was last pruned or erased."""
-    origin = await store.origin(desk)
-    state, paused = load(origin, version=1), None
     async for event in _backwards(store, desk):
         if event.kind == EventKind.ERASED:
             return DeskState(desk, event.seq - 1, event.prev_hash)
         if event.kind == EventKind.PRUNED and "state" in event.payload:
             return load(event.payload["state"])
-        if event.kind == EventKind.PAUSED and state and event.seq <= state.seq:
-            paused = paused or event.payload
-    if origin and state and from_json(origin.split(" ", 2)[2]).get("paused"):
-        # Format 1 kept a flag where there are holds now. Its event, if that is left, says whose.
-        payload, now = paused or {"by": "user"}, datetime.now(UTC)
-        fold(
-            state, Event[Any, Any](desk, state.seq, EventKind.PAUSED, now, payload, "", state.hash)
-        )
+    return await _origin(store, desk)
+
+
+async def _origin(store: Store, desk: str) -> DeskState | None:
+    """The state of a desk that format 1 pruned. That format kept a flag where holds are now."""
+    text = await store.origin(desk) or ""
+    if not (state := load(text, version=1)) or not from_json(text.split(" ", 2)[2]).get("paused"):
+        return state
+    pause: Event | None = None
+    async for event in _backwards(store, desk, state.seq + 1):
+        if event.kind == EventKind.PAUSED:
+            pause = event
+            break
+        # Its own event may be pruned. Then the oldest one gives the time.
+        pause = Event(desk, event.seq, EventKind.PAUSED, event.created_at, {"by": "user"}, "", "")
+    if not pause:
+        return None
+    seq, hash_ = state.seq, state.hash
+    fold(state, pause)
+    state.seq, state.hash = seq, hash_
     return state
 
 
-async def _backwards(store: Store, desk: str) -> AsyncIterator[AnyEvent]:
-    before = None
+async def _backwards(store: Store, desk: str, before: int | None = None) -> AsyncIterator[AnyEvent]:
     while events := await store.events_before(desk, before, PAGE):
         for event in events:
             yield event
