@@ -16,7 +16,7 @@ from tests.support.floor import running
 
 WRITER = """
 import asyncio, sys
-from midturn import payloads, EventBus
+from midturn import EventBus
 from midturn.bus.bus import logs_of
 from midturn.values.events import Delta
 async def main(location):
