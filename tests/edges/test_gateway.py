@@ -2,23 +2,20 @@
 
 import asyncio
 import base64
+import re
 import subprocess
 import sys
+from datetime import UTC, datetime, timedelta
 from pathlib import Path
 
 import pytest
 
-from midturn import EventBus, InvalidInputError
+from midturn import EventBus, EventKind, InvalidInputError
 from midturn.server import create_app
 from midturn.testing import ScriptedModel
 from tests.support.command import TOKEN, serving
 from tests.support.floor import order, payloads, png
-from tests.support.gateway import (
-    MESSAGES,
-    client,
-    problem,
-    stream,
-)
+from tests.support.gateway import DESK, MESSAGES, client, in_process, problem, stream
 from tests.support.postgres import Postgres
 
 
@@ -106,17 +103,17 @@ async def test_queue_and_controls_have_routes(http, desk):
         ("POST", "pause", None),
         ("POST", "resume", None),
         ("POST", "cancel", {"reason": "why"}),
-        ("POST", "halt", None),
+        ("POST", "pause", {"reason": "lunch"}),
         ("POST", "redirect", {"text": "instead"}),
     ]:
         (await http.request(method, f"/desks/equities/{route}", json=body)).raise_for_status()
     seen = (await http.get("/desks/equities")).json()
     assert [(m["text"], m["priority"]) for m in seen["pending"]] == [("edited", 3), ("instead", 0)]
     assert (seen["paused"], seen["runner"]) == (True, None)
+    assert [(hold["by"], hold["reason"]) for hold in seen["holds"]] == [("operator", "lunch")]
     assert seen["settings"]["timezone"] == "Asia/Kolkata"
     assert [p["reason"] for p in await payloads(desk, "cancel_requested")] == [
         "why",
-        "",
         "redirected",
     ]
 
@@ -136,7 +133,8 @@ async def test_there_is_no_gateway_without_a_token(path):
 async def test_serve_runs_the_desks_of_a_factory_and_drains_on_sigterm(path, desk, tmp_path):
     async with ScriptedModel([order(5, seconds=1)]) as model:
         (tmp_path / "floor.py").write_text(
-            "from pathlib import Path\n"
+            "from datetime import UTC, datetime, timedelta
+from pathlib import Path\n"
             "from midturn.testing.sandbox import sealed_options\n"
             "from tests.support.floor import Broker\n"
             "def options(desk):\n"
@@ -179,3 +177,51 @@ def test_schemathesis_finds_no_server_error(path, tmp_path):
             text=True,
         )
     assert result.returncode == 0, result.stdout
+
+
+async def test_openapi_has_the_payload_of_every_event_and_no_loose_reference(desk):
+    async with in_process(create_app(desk.bus, token=TOKEN)) as http:
+        response = await http.get("/openapi.json")
+    schemas = response.json()["components"]["schemas"]
+    assert set(re.findall(r'"\$ref":"#/components/schemas/(.*?)"', response.text)) <= set(schemas)
+
+    def follow(reference):
+        return schemas[reference["$ref"].rpartition("/")[2]]
+
+    events = [follow(event)["properties"] for event in schemas["LoggedEvent"]["anyOf"]]
+    keys = {event["kind"]["const"]: follow(event["payload"])["properties"] for event in events}
+    assert set(keys) == set(EventKind)
+    assert {"call_id", "outcome", "result"} <= set(keys["tool_ended"])
+
+
+async def test_send_can_refuse_a_desk_that_does_not_exist(http, desk):
+    await desk.send("hello")
+    for route in ("messages", "redirect"):
+        typo = await http.post(f"/desks/equites/{route}?create=false", json={"text": "buy 5"})
+        assert problem(typo) == (404, "not_found")
+        assert (await http.post(f"{DESK}/{route}?create=false", json={"text": "buy 5"})).is_success
+    assert problem(await http.post("/desks/equites/halt")) == (404, "not_found")
+    assert await desk.bus.desks() == ["equities"]
+
+
+async def test_timers_topics_pins_and_records_have_routes(http, desk):
+    tomorrow = (datetime.now(UTC) + timedelta(days=1)).isoformat()
+    file = {"name": "orders.csv", "data": base64.b64encode(b"INFY,50").decode()}
+    for method, route, body in [
+        ("POST", "messages", {"text": "wake", "not_before": tomorrow}),
+        ("POST", "messages", {"text": "1520", "replaces": "INFY"}),
+        ("POST", "messages", {"text": "1521", "replaces": "INFY", "attachments": [file]}),
+        ("POST", "pins", {"key": "risk/size", "text": "At most 100"}),
+        ("POST", "pins", {"key": "hours", "text": "No trades", "until": tomorrow}),
+        ("DELETE", "pins/risk%2Fsize", None),
+        ("POST", "records", {"name": "risk_check", "payload": {"passed": True}}),
+        ("POST", "conversation", None),
+    ]:
+        (await http.request(method, f"{DESK}/{route}", json=body)).raise_for_status()
+    seen = await desk.overview()
+    timer, tick = (message for message in seen.pending if message.mode != "pin")
+    assert (timer.not_before.isoformat(), tick.text) == (tomorrow, "1521")
+    assert tick.attachments[0]["name"] == "orders.csv"
+    assert [(pin.text, pin.sender) for pin in seen.pins] == [("No trades", "operator")]
+    assert [p["payload"] for p in await payloads(desk, "recorded")] == [{"passed": True}]
+    assert [p["by"] for p in await payloads(desk, "conversation_started")] == ["operator"]

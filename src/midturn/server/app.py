@@ -12,9 +12,10 @@ from pydantic.json_schema import models_json_schema
 from midturn.base.errors import InvalidInputError
 from midturn.bus.bus import EventBus
 from midturn.server import bodies, pages, problems
+from midturn.server.board import Board
 from midturn.server.callers import Authorize, bearer
 from midturn.server.guard import Guard
-from midturn.server.routes import controls, events, identity, messages, reading
+from midturn.server.routes import controls, events, floor, identity, messages, reading
 
 MAX_BODY = 72 * 1024 * 1024
 """It holds 54 MiB of files as base64."""
@@ -24,6 +25,7 @@ ROUTERS = [
     controls.router,
     reading.router,
     events.router,
+    floor.router,
     identity.router,
 ]
 
@@ -61,7 +63,7 @@ def create_app(
         exception_handlers=problems.HANDLERS,
         routes=[*(route for router in ROUTERS for route in router.routes), *console],
     )
-    app.state.bus, app.state.uploads = bus, bodies.Uploads(max_body)
+    app.state.bus, app.state.board, app.state.uploads = bus, Board(bus), bodies.Uploads(max_body)
     origins = [origin.strip().rstrip("/").lower() for origin in origins]
     app.add_middleware(
         Guard,

@@ -4,18 +4,20 @@ import hmac
 from collections.abc import Awaitable, Callable, Collection, Iterable, Mapping
 from dataclasses import dataclass
 from fnmatch import fnmatchcase
+from functools import cached_property
 from typing import Annotated, Literal, get_args
 
 from fastapi import Request
 from pydantic import TypeAdapter
 
 from midturn.base.names import desk_key
-from midturn.base.validation import LABEL, Keyword, parse
+from midturn.base.validation import LABEL, Keyword, Label, parse
 
 Right = Literal["read", "send", "stop", "approve", "control"]
 RIGHTS: tuple[Right, ...] = get_args(Right)
 
-_RIGHTS = TypeAdapter(frozenset[Annotated[Right, Keyword]])
+_DESKS = TypeAdapter(dict[Label, frozenset[Annotated[Right, Keyword]]])
+_ALL = frozenset(RIGHTS)
 _IN_CONTROL: frozenset[Right] = frozenset(("stop", "approve"))
 
 
@@ -38,11 +40,10 @@ class Caller:
     source: str | None = None
 
     def __post_init__(self) -> None:
-        desks = {}
-        for desk, given in self.desks.items():
-            rights = parse(_RIGHTS, given, f"desks[{desk!r}]")
-            covered = _IN_CONTROL if "control" in rights else frozenset()
-            desks[parse(LABEL, desk, "desks")] = rights | covered
+        desks = {
+            desk: rights | _IN_CONTROL if "control" in rights else rights
+            for desk, rights in parse(_DESKS, self.desks, "desks").items()
+        }
         object.__setattr__(self, "desks", desks)
         object.__setattr__(self, "name", parse(LABEL, self.name, "name"))
         if self.source is not None:
@@ -54,38 +55,49 @@ class Caller:
 
     def rights(self, desk: str) -> list[Right]:
         """All that they may do on `desk`, or with "*" on the floor."""
-        return [right for right in RIGHTS if self.may(right, desk)]
+        held = self._held(desk)
+        return [right for right in RIGHTS if right in held]
 
     def may(self, right: Right, desk: str) -> bool:
-        """Whether they have `right` on `desk`, or with "*" on the floor.
-
-        Names that differ by case can be two people's, so an entry grants only as it is spelled.
-        They can also be one older desk, so it restricts in any case.
-        """
-        if desk == "*":
-            return right in self.desks.get("*", ())
-        return self._grants(right, desk, str) and self._grants(right, desk, desk_key)
+        """Whether they have `right` on `desk`, or with "*" on the floor."""
+        return right in self._held(desk)
 
     def may_anywhere(self, right: Right) -> bool:
         """Whether they have `right` on some desk."""
         return any(right in rights for rights in self.desks.values())
 
-    def _grants(self, right: Right, desk: str, spell: Callable[[str], str]) -> bool:
-        desk = spell(desk)
-        entries = [entry for entry in self.desks if spell(entry) == desk] or _longest(
-            entry for entry in self.desks if _is_glob(entry) and fnmatchcase(desk, spell(entry))
-        )
-        return bool(entries) and all(right in self.desks[entry] for entry in entries)
+    def _held(self, desk: str) -> Collection[Right]:
+        """Names that differ by case can be two people's, so an entry grants only as it is spelled.
+
+        They can also be one desk of format 1, so it restricts in any case.
+        """
+        if desk == "*":
+            return self.desks.get("*", ())
+        as_spelled, in_any_case = self._tables
+        return as_spelled.rights(desk) & in_any_case.rights(desk_key(desk))
+
+    @cached_property
+    def _tables(self) -> tuple["_Table", "_Table"]:
+        entries = self.desks.items()
+        return _Table(entries), _Table((desk_key(desk), rights) for desk, rights in entries)
 
 
-def _is_glob(entry: str) -> bool:
-    return "*" in entry or "?" in entry or "[" in entry
+class _Table:
+    """Finds the entry that decides for a desk. Entries that tie give what all of them give."""
 
+    def __init__(self, entries: Iterable[tuple[str, Collection[Right]]]) -> None:
+        self._entries: dict[str, frozenset[Right]] = {}
+        for desk, rights in entries:
+            self._entries[desk] = self._entries.get(desk, _ALL).intersection(rights)
+        self._globs = [desk for desk in self._entries if {"*", "?", "["} & set(desk)]
 
-def _longest(globs: Iterable[str]) -> list[str]:
-    matching = list(globs)
-    length = max(map(len, matching), default=0)
-    return [glob for glob in matching if len(glob) == length]
+    def rights(self, desk: str) -> frozenset[Right]:
+        if desk in self._entries:
+            return self._entries[desk]
+        if not (globs := [glob for glob in self._globs if fnmatchcase(desk, glob)]):
+            return frozenset()
+        longest = max(map(len, globs))
+        return _ALL.intersection(*(self._entries[glob] for glob in globs if len(glob) == longest))
 
 
 Authorize = Callable[[Request], Caller | Awaitable[Caller | None] | None]

@@ -14,7 +14,8 @@ from fastapi import Request, Response
 from starlette.exceptions import HTTPException
 from starlette.types import Receive, Scope, Send
 
-from midturn.base.tasks import race
+from midturn.base.errors import MidturnError
+from midturn.base.tasks import log, race
 from midturn.server.access import access_of
 from midturn.server.bodies import upload_of
 
@@ -73,7 +74,10 @@ class EventStream(Response):
                 pass
 
         await send({"type": "http.response.start", "status": 200, "headers": self.raw_headers})
-        await race(*map(relay, (_pings(), *self._sources)), hang_up(), self._revocation())
+        try:
+            await race(*map(relay, (_pings(), *self._sources)), hang_up(), self._revocation())
+        except MidturnError as error:  # too late for a status; the client's next request gets it
+            log.warning("An event stream ended: %s", error)
         await send({"type": "http.response.body"})
 
     async def _revocation(self) -> None:

@@ -1,7 +1,8 @@
 """Following one desk, or all that a caller may read, as server-sent events."""
 
+import asyncio
 from collections.abc import Callable
-from contextlib import aclosing
+from contextlib import aclosing, suppress
 from functools import lru_cache, partial
 from typing import Annotated, Any
 
@@ -10,9 +11,10 @@ from pydantic import Field, TypeAdapter
 from typing_extensions import TypeAliasType
 
 from midturn.base.errors import InvalidInputError
-from midturn.base.names import desk_key
+from midturn.base.names import desk_key, desk_name
 from midturn.bus.bus import EventBus, logs_of
 from midturn.server.access import access_of, bus_of, caller_of, inbox_for
+from midturn.server.board import FloorView, Viewer
 from midturn.server.problems import DOCUMENTED
 from midturn.server.stream import EventStream, Frames, frame, heartbeats
 from midturn.values.events import AnyEvent, Delta, Event
@@ -24,10 +26,15 @@ LoggedEvent = TypeAliasType("LoggedEvent", AnyEvent)
 Place = Annotated[int, Field(ge=0, lt=2**63)]
 """A seq or a position."""
 
+FLOOR_SECONDS = 0.5
+
 _EVENT = TypeAdapter[Event](Event)
 _DELTA = TypeAdapter(Delta)
 _FRAMES: dict[int | str, dict[str, Any]] = {
-    200: {"model": LoggedEvent | Delta, "description": "The schema is that of each `data` line."}
+    200: {
+        "model": LoggedEvent | Delta | FloorView,
+        "description": "The schema is that of each `data` line.",
+    }
 }
 
 
@@ -68,6 +75,7 @@ async def all_events(
     after: Annotated[Place | None, Query()] = None,
     watch: Annotated[tuple[str, ...], Query(max_length=50)] = (),
     only_watched: bool = False,
+    floor: bool = False,
     heartbeat: bool = False,
     last_event_id: Annotated[Place | None, Header()] = None,
 ) -> EventStream:
@@ -79,7 +87,11 @@ async def all_events(
     bus, caller = bus_of(request), caller_of(request)
     access_of(request).conditions.append(lambda now: now.desks == caller.desks)
     readable = lru_cache(10_000)(partial(caller.may, "read"))
-    watched = set(filter(readable, (inbox_for(request, desk).name for desk in watch)))
+    watched: dict[str, int] = {}
+    for desk in watch:
+        with suppress(InvalidInputError):  # one tab's typo must not end the stream that all share
+            if readable(name := desk_name(desk)):
+                watched[name] = await logs_of(bus).store.head(name)
     newest = await logs_of(bus).store.position()
     position = next(place for place in (last_event_id, after, newest) if place is not None)
     if position > newest:
@@ -89,7 +101,9 @@ async def all_events(
     def wanted(desk: str) -> bool:
         return readable(desk) and (not only_watched or desk_key(desk) in keys)
 
-    sources = [_events(bus, position, wanted), *(_deltas(bus, desk) for desk in watched)]
+    sources = [_events(bus, position, wanted), *(_deltas(bus, *at) for at in watched.items())]
+    if floor:
+        sources.append(_floor(Viewer(request, caller)))
     if heartbeat:
         sources.append(heartbeats())
     return EventStream(request, *sources)
@@ -103,11 +117,21 @@ async def _events(bus: EventBus, position: int, wanted: Callable[[str], bool]) -
                 yield frame(as_json(event), id=event.position)
 
 
-async def _deltas(bus: EventBus, desk: str) -> Frames:
-    async with aclosing(bus.watch(desk, await logs_of(bus).store.head(desk))) as items:
+async def _deltas(bus: EventBus, desk: str, seq: int) -> Frames:
+    async with aclosing(bus.watch(desk, seq)) as items:
         async for item in items:
             if isinstance(item, Delta):
                 yield _delta(item)
+
+
+async def _floor(viewer: Viewer) -> Frames:
+    shown = None
+    while True:
+        view = await viewer.look(max_age=FLOOR_SECONDS)
+        if view.desks or (view.holds, view.workers) != shown:
+            shown = view.holds, view.workers
+            yield frame(view.model_dump_json(ensure_ascii=True), event="floor")
+        await asyncio.sleep(FLOOR_SECONDS)
 
 
 def _delta(delta: Delta) -> str:

@@ -22,6 +22,7 @@ router = APIRouter(prefix="/desks/{desk}", responses=DOCUMENTED)
 # Read from the request itself: a declared parameter costs more than the rest of a send's checks.
 _SENDING = takes(Content) | {
     "parameters": [
+        {"name": "desk", "in": "path", "required": True, "schema": {"type": "string"}},
         {"name": "Idempotency-Key", "in": "header", "schema": {"type": "string"}},
         {
             "name": "create",
@@ -55,17 +56,17 @@ class Discard(Body):
 
 
 @router.post("/messages", status_code=202, openapi_extra=_SENDING)
-async def send(request: Request, desk: str) -> Receipt:
+async def send(request: Request) -> Receipt:
     """Store a message. The answer comes after the commit."""
-    inbox = inbox_for(request, desk, "send")
+    inbox = inbox_for(request, request.path_params["desk"], "send")
     with telemetry.joining(request.headers):
         return await inbox.send(**await _message(request, inbox))
 
 
 @router.post("/redirect", status_code=202, openapi_extra=_SENDING)
-async def redirect(request: Request, desk: str) -> Receipt:
+async def redirect(request: Request) -> Receipt:
     """Cancel the turn and send a message in its place."""
-    inbox = inbox_for(request, desk, "send", "stop")
+    inbox = inbox_for(request, request.path_params["desk"], "send", "stop")
     with telemetry.joining(request.headers):
         return await inbox.redirect(**await _message(request, inbox))
 
