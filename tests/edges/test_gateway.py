@@ -133,8 +133,7 @@ async def test_there_is_no_gateway_without_a_token(path):
 async def test_serve_runs_the_desks_of_a_factory_and_drains_on_sigterm(path, desk, tmp_path):
     async with ScriptedModel([order(5, seconds=1)]) as model:
         (tmp_path / "floor.py").write_text(
-            "from datetime import UTC, datetime, timedelta
-from pathlib import Path\n"
+            "from pathlib import Path\n"
             "from midturn.testing.sandbox import sealed_options\n"
             "from tests.support.floor import Broker\n"
             "def options(desk):\n"
