@@ -2,9 +2,14 @@
 
 import asyncio
 import subprocess
+from contextlib import asynccontextmanager
+from datetime import UTC, datetime
 
 import pytest
 
+from midturn import InvalidInputError, SteeringInbox
+from midturn.cli.times import moment
+from midturn.testing import Call, Say
 from tests.support.command import MIDTURN, midturn
 from tests.support.floor import ORDER, order, payloads, png
 
@@ -21,10 +26,9 @@ async def test_send_waits_for_the_reply(managed):
     assert result.out.splitlines()[-1] == r"  All\x1b[2J flat."
 
 
-@pytest.mark.parametrize("start", ["", "\ufeff"])
-@pytest.mark.parametrize("end", ["\n", "\r\n"])
+@pytest.mark.parametrize(("start", "end"), [("", "\n"), ("\ufeff", "\r\n")])
 async def test_standard_input_is_the_text_however_it_was_saved(desk, start, end):
-    await midturn("send", "Equities", stdin=f"{start}रुको{end}make it 50 {end}{end}".encode())
+    await midturn("send", "equities", stdin=f"{start}रुको{end}make it 50 {end}{end}".encode())
     assert [m.text for m in await desk.pending()] == ["रुको\nmake it 50"]
 
 
@@ -44,7 +48,7 @@ async def test_send_takes_files_and_fields(desk, tmp_path):
         "follow_up",
         {"room": 4},
     )
-    assert taken.attachments == (png(),)
+    assert taken.attachments == (png().model_copy(update={"name": "Chart 1.PNG"}),)
 
 
 async def test_exit_code_and_message_name_the_cause(desk, tmp_path):
@@ -54,12 +58,12 @@ async def test_exit_code_and_message_name_the_cause(desk, tmp_path):
     (fake := tmp_path / "fake.png").write_text("not an image")
     for code, cause, *args in [
         (2, "text: is empty", "send", "equities", " "),
-        (2, "not a whole image/png", "send", "equities", "--attach", fake),
+        (2, "'fake.png' is not a whole image/png", "send", "equities", "--attach", fake),
         (2, "IANA", "configure", "equities", "timezone=Mumbai"),
         (3, "no desk 'equitees'", "halt", "equitees"),
         (3, "no message", "status", "equities", "m-1"),
         (4, "'handed'", "retract", "equities", handed.trigger_id),
-        (4, "other content", "send", "equities", "second", "--key", "k"),
+        (4, "other content", "send", "equities", "second", "--key", "k", "--sender", "user"),
         (6, "not a midturn store", "status", "equities", "--db", fake),
         (7, "no runner", "send", "equities", "anyone?", "--wait", "--timeout", 0.1),
         (0, "no runner", "send", "equities", "one more"),
@@ -104,23 +108,145 @@ async def test_queue_and_controls_have_commands(desk):
 
 async def test_status_shows_the_call_to_approve(managed):
     async with managed([order(1), order(2)], approve=[ORDER]) as s:
-        for nth, verdict in enumerate(["reject", "approve"], 1):
+        for nth, verdict in enumerate([("reject", "--reason", "too early"), ("approve",)], 1):
             await s.event("approval_requested", nth)
             line = (await midturn("status", s.inbox.name)).out.splitlines()[1]
             assert f"needs approval: order(qty={nth}" in line
-            await midturn(verdict, s.inbox.name, line.split()[0])
+            await midturn(*verdict, s.inbox.name, line.split()[0])
         await s.states()
     assert s.broker.fills == [2]
+    assert "too early" in s.model.requests[1].text
+
+
+@asynccontextmanager
+async def following(*args):
+    follower = await asyncio.create_subprocess_exec(
+        MIDTURN, "events", *args, stdout=subprocess.PIPE
+    )
+    try:
+        yield follower.stdout
+    finally:
+        follower.kill()
+        await follower.wait()
 
 
 async def test_events_follow_another_process(desk):
     await desk.send("one")
-    command = MIDTURN, "events", "equities", "--follow"
-    follower = await asyncio.create_subprocess_exec(*command, stdout=subprocess.PIPE)
-    try:
-        assert b'"one"' in await follower.stdout.readline()
+    async with following("equities", "--follow") as lines:
+        assert b'"one"' in await lines.readline()
         await desk.send("two")
-        assert b'"two"' in await follower.stdout.readline()
-    finally:
-        follower.kill()
-        await follower.wait()
+        assert b'"two"' in await lines.readline()
+
+
+async def test_text_shows_as_it_is_written_and_cannot_pass_for_an_event(managed):
+    watching = asyncio.Event()
+    async with (
+        managed([[watching, Say("Flat.\n  9 fake\x1b[2J" + " and so on" * 99, 60)]]) as s,
+        following(s.inbox.name, "--deltas") as lines,
+    ):
+        await lines.readuntil(b"turn_started")
+        watching.set()
+        await lines.readuntil(rb"        |   9 fake\x1b[2J and")
+        assert not await payloads(s.inbox, "said")
+
+
+@pytest.mark.parametrize("name", ["-100123", "-Nabh"])
+async def test_desk_is_found_as_chat_systems_name_it_and_in_any_case(desk, name):
+    assert (await midturn("send", name, "one")).returncode == 0
+    assert (await midturn("send", "--mode", "note", "--json", name.upper(), "two")).returncode == 0
+    assert [m.text for m in await SteeringInbox(desk.bus, name).pending()] == ["one", "two"]
+    assert (await midturn("send", name, "--moed=note")).returncode == 2
+
+
+async def test_holds_are_shown_and_lifted_one_by_one(desk):
+    await desk.send("buy")
+    held = await midturn("pause", "equities", "--reason", "lunch", "--sender", "asha")
+    hold, *rest = held.out.splitlines()[1].split()
+    assert rest == ["pause", "by", "asha:", "lunch"]
+    assert (await midturn("resume", "equities", "--sender", "ben")).returncode == 8
+    assert (await midturn("halt")).returncode == 2
+    await midturn("halt", "--all", "--reason", "outage", "--sender", "risk")
+    floor = (await midturn("status", "--all")).out
+    assert "halt on all desks by risk: outage" in floor
+    assert f"  {hold} pause by asha" in floor
+    lifted = await midturn("resume", "equities", "--hold", hold, "--sender", "ben")
+    assert lifted.out.startswith("still held")
+    await midturn("resume", "--all", "--sender", "risk")
+    assert not (await desk.overview()).paused
+    assert "on all desks by risk: outage" in (await midturn("events", "equities")).out
+
+
+async def test_pins_timers_topics_and_records_have_commands(desk):
+    await desk.configure(timezone="Asia/Kolkata")
+    for command, *args in [
+        ("pin", "size", "never over 100", "--until", "2035-01-01 09:15"),
+        ("pin", "other", "no WIPRO"),
+        ("unpin", "other"),
+        ("send", "square off", "--not-before", "2035-01-01T15:20"),
+        ("send", "at 1500", "--replaces", "INFY", "--source", "ticks", "--mode", "note"),
+        ("send", "at 1501", "--replaces", "INFY", "--source", "ticks", "--mode", "note"),
+        ("record", "limit", '{"by": "risk"}'),
+        ("new-conversation",),
+    ]:
+        result = await midturn(command, "equities", *args, "--sender", "asha")
+        assert result.returncode == 0, result.err
+    shown = (await midturn("status", "equities")).out
+    assert 'pin "size" by asha until 2035-01-01 09:1' in shown
+    assert "not before 2035-01-01 15:20:00.000 IST" in shown
+    assert [text in shown for text in ("WIPRO", "at 1500", "at 1501")] == [False, False, True]
+    events = (await midturn("events", "equities")).out
+    assert 'asha: limit {"by": "risk"}' in events
+    assert "conversation_started by asha" in events
+
+
+async def test_question_is_shown_and_answered(managed):
+    options = [{"label": name, "description": name} for name in ("NSE", "BSE")]
+    question = {"question": "Where?", "header": "Venue", "options": options, "multiSelect": False}
+    script = [Call("AskUserQuestion", {"questions": [question]})]
+    async with managed(script, tools=["AskUserQuestion"]) as s:
+        await s.event("question")
+        call, shown = (await midturn("status", s.inbox.name)).out.splitlines()[1].split(" ", 1)
+        assert shown == "needs an answer: Where? (NSE / BSE)"
+        assert (await midturn("answer", s.inbox.name, call, "on", "BSE")).returncode == 2
+        await midturn("answer", s.inbox.name, call, "BSE, the cheaper")
+        await s.model.heard("BSE, the cheaper")
+
+
+async def test_text_file_in_another_encoding_is_refused_until_it_is_named(desk, tmp_path):
+    (basket := tmp_path / "basket.csv").write_bytes(b"Tea;\xa33")
+    (book := tmp_path / "book.xlsx").write_bytes(b"PK")
+    send = "send", "equities", "--attach", basket, "--attach", book
+    assert "'basket.csv' is not utf-8" in (await midturn(*send)).err
+    await midturn(*send, "--encoding", "cp1252")
+    (taken,) = await desk.take_undelivered()
+    assert [(file.name, file.media_type[-14:]) for file in taken.attachments] == [
+        ("basket.csv", "charset=cp1252"),
+        ("book.xlsx", "dsheetml.sheet"),
+    ]
+
+
+SATURDAY = datetime(2027, 3, 13, 15, tzinfo=UTC)
+"""10:00 in New York, on the day before its clocks go forward."""
+
+
+@pytest.mark.parametrize(
+    ("typed", "utc"),
+    [
+        ("15:30", "2027-03-13T20:30"),
+        (" 9:15 ", "2027-03-14T13:15"),
+        ("10:00:01", "2027-03-13T15:00:01"),
+        ("2027-07-01 09:15", "2027-07-01T13:15"),
+        ("2027-07-01t09:15z", "2027-07-01T09:15"),
+        ("2027-11-07T01:30-05:00", "2027-11-07T06:30"),
+    ],
+)
+def test_time_is_read_on_the_desks_clock(typed, utc):
+    assert moment(typed, "America/New_York", SATURDAY) == datetime.fromisoformat(f"{utc}Z")
+
+
+@pytest.mark.parametrize(
+    "typed", ["", "25:00", "3:30 pm", "01/02/2027", "2:30", "2027-11-07 01:30", "9999-12-31 23:59"]
+)
+def test_time_that_is_unclear_is_refused(typed):
+    with pytest.raises(InvalidInputError):
+        moment(typed, "America/New_York", SATURDAY)

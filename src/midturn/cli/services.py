@@ -104,3 +104,6 @@ def hook() -> None:
     from midturn_hook import main
 
     main()
+
+
+COMMANDS = [serve, demo, hook]

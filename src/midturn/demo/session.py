@@ -29,7 +29,7 @@ from midturn.values.events import EventKind
 ZONE, OPENING = "Asia/Kolkata", "buy 500 INFY"
 INTERJECTIONS = {1: "make it 50", 3: "what is my position?"}
 """What a second process sends while the model works on these requests."""
-QUIET = ("configured", "claimed", "released", "handed")
+QUIET = ("configured", "claimed", "released", "handed", "reply")
 
 
 async def main(*, live: bool, port: int | None) -> int:

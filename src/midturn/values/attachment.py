@@ -15,12 +15,11 @@ from midturn.base.validation import visible
 FileKind = Literal["image", "pdf", "text", "voice", "other"]
 
 DEFAULT_MAX_ATTACHMENT_BYTES = 20 * 1024 * 1024
-PDF = "application/pdf"
 UNKNOWN = "application/octet-stream"
 
 _KINDS: dict[FileKind, str] = {
     "image": r"image/(png|jpeg|gif|webp|heic|heif|avif|bmp)",
-    "pdf": PDF,
+    "pdf": r"application/pdf",
     "text": r"text/.+|application/(.+\+)?(json|xml|yaml|x-yaml|toml|sql|csv|x-ndjson)",
     "voice": r"audio/.+",
 }
@@ -103,7 +102,3 @@ class Attachment(BaseModel):
         default="", validate_default=True
     )
     data: bytes = Field(repr=False)
-
-
-def check_content(attachment: Attachment) -> Attachment:
-    return attachment
