@@ -3,12 +3,14 @@
 import asyncio
 from datetime import UTC, datetime, timedelta
 
-from midturn import SteeringInbox
+from claude_agent_sdk import tool
+
+from midturn import OutcomeUnknownError, SteeringInbox
 from midturn.claude import Worker
 from midturn.server import Caller
 from midturn.server.callers import RIGHTS
-from midturn.testing import Usage
-from tests.support.floor import ORDER, order, running
+from midturn.testing import Call, Usage
+from tests.support.floor import ORDER, Broker, order, running
 from tests.support.gateway import by, hosting, stream
 
 CALLERS = {
@@ -89,3 +91,34 @@ async def test_order_is_followed_from_approval_to_cost_audit_and_erasure(managed
         assert "buy 500" not in (await http.get(f"{desk}/history")).text
         assert (await http.get(f"{call}/audit")).status_code == 404
         assert (await http.get("/floor")).json()["cost_today_usd"] == 0
+
+
+async def test_what_needs_a_person_is_shown_and_can_be_settled(managed):
+    @tool("transfer", "Move cash", {})
+    async def transfer(_):
+        raise OutcomeUnknownError
+
+    options = [{"label": label, "description": label} for label in ("NSE", "BSE")]
+    question = {"question": "Where?", "header": "Venue", "options": options, "multiSelect": False}
+    ask = Call("AskUserQuestion", {"questions": [question]})
+    script, tools = [ask, order(500), Call("mcp__broker__transfer")], Broker().options(transfer)
+    async with (
+        managed(script, approve=[ORDER], tools=[ask.name], **tools) as s,
+        hosting(s.inbox.bus, CALLERS) as http,
+    ):
+        http.headers = by("risk")
+        for need, event, route, body in [
+            ("question", s.event("question"), "answer", {"answers": {"Where?": "At the BSE"}}),
+            ("approval", s.event("approval_requested"), "reject", {"reason": "Too large"}),
+            (
+                "unknown_outcome",
+                s.event("tool_ended", outcome="unknown"),
+                "reconcile",
+                {"result": "ok"},
+            ),
+        ]:
+            call = f"/desks/{s.inbox.name}/calls/{(await event).payload['call_id']}"
+            assert needs((await http.get("/floor")).json()) == {s.inbox.name: [need]}
+            (await http.post(f"{call}/{route}", json=body)).raise_for_status()
+        assert needs((await http.get("/floor")).json()) == {s.inbox.name: []}
+        assert "At the BSE" in (await s.model.heard("Too large")).text
