@@ -240,16 +240,16 @@ async def test_timer_fires_on_a_released_desk_and_after_a_restart(inbox, locatio
     def soon(seconds):
         return datetime.now(UTC) + timedelta(seconds=seconds)
 
-    before_the_start = await inbox.send("wake up", not_before=soon(0.3))
+    await inbox.send("wake up", not_before=soon(0.3))
     async with (
         ScriptedModel(lambda _: "awake") as model,
         EventBus(location) as other,
         running(Worker(other, lambda _: model.options(), idle=0).run()),
     ):
-        assert (await final(inbox, before_the_start)).state == "answered"
+        await event(inbox, "reply")  # not `wait`, which itself notices that a timer is due
         await event(inbox, "released")
-        receipt = await inbox.send("again", not_before=(due := soon(0.7)))
-        assert (await final(inbox, receipt)).state == "answered"
+        await inbox.send("again", not_before=(due := soon(0.7)))
+        await event(inbox, "reply", 2)
     assert (await event(inbox, "claimed", 2)).created_at >= due
 
 

@@ -23,7 +23,7 @@ class Head:
 
     def __init__(self, store: Store, follow: Callable[[], None]) -> None:
         self._store, self._follow = store, follow
-        self.value = 0
+        self.value, self.hash = 0, ""
         self.doubts = 0
         """How often the log may have been rewritten. Each time, readers check what they have."""
         self.block: Block | None = None
@@ -32,9 +32,9 @@ class Head:
         self._watchers: set[asyncio.Future[None]] = set()
         self._reads: dict[tuple[str | None, int, int, int], asyncio.Task[Page]] = {}
 
-    def reach(self, value: int) -> None:
+    def reach(self, value: int, hash_: str = "") -> None:
         if value > self.value:
-            self.value = value
+            self.value, self.hash = value, hash_
             self.wake()
 
     def doubt(self) -> None:
@@ -114,11 +114,20 @@ class Changes:
         if growth.rewritten:
             for doubted in self._heads.values():
                 doubted.doubt()
-        for desk, seq in [*growth.heads.items(), (None, self._tail.position)]:
+        behind = []
+        for desk, seq in growth.heads.items():
             if head := self._heads.get(desk):
-                head.reach(seq)
+                if seq <= head.value and growth.hashes[desk] != head.hash:
+                    behind.append((desk, head))
+                head.reach(seq, growth.hashes[desk])
+        if head := self._heads.get(None):
+            head.reach(self._tail.position)
         if growth.more:
             self._rung.set()
+        # Either this process has appended since that look, or a failover has lost what it appended.
+        for desk, head in behind:
+            if not await self._tail.has(desk, head.value, head.hash):
+                head.doubt()
 
     async def close(self) -> None:
         self.closed = True

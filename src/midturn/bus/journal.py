@@ -204,7 +204,7 @@ class Journal:
             self._place.used()
         for command in proposal.commands:
             resolve(command.answer, command.outcome)
-        self.head.reach(self.state.seq)
+        self.head.reach(self.state.seq, self.state.hash)
         self._next()
         telemetry.observe(before, proposal.drafts)
 
@@ -252,7 +252,7 @@ class Journal:
         if self._must_halt:
             log.error("Halting desk %r: the store has lost events", self.state.name)
         self._doubts = doubts
-        self.head.reach(self.state.seq)
+        self.head.reach(self.state.seq, self.state.hash)
         return False
 
     async def _load(self) -> None:
