@@ -5,6 +5,7 @@ import socket
 import subprocess
 import sys
 import traceback
+from contextlib import closing
 from datetime import UTC, datetime, timedelta
 from pathlib import Path
 
@@ -269,3 +270,16 @@ async def test_work_table_says_when_a_timer_is_due(inbox):
     assert await row() == ("equities", False, None, due.timestamp())
     await inbox.retract(timer.trigger_id)
     assert await row() == ("equities", False, None, None)
+
+
+async def test_scrub_that_waits_for_a_reader_keeps_no_stop_out(desk, path):
+    await desk.send("x")
+    with closing(apsw.Connection(path)) as report:
+        report.execute("BEGIN; SELECT * FROM midturn_events").fetchall()
+        scrubbing = asyncio.create_task(logs_of(desk.bus).store.scrub())
+        await asyncio.sleep(0.01)
+        await desk.halt()
+        assert not scrubbing.done()
+        report.execute("COMMIT")
+        await scrubbing
+        assert Path(f"{path}-wal").stat().st_size == 0

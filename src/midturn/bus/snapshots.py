@@ -17,6 +17,7 @@ from midturn.bus.folding import Folding
 from midturn.rules.fold import fold
 from midturn.rules.state import DeskState
 from midturn.stores.base import Store
+from midturn.values import payloads
 from midturn.values.events import AnyEvent, Event, EventKind
 
 VERSION = 2
@@ -98,13 +99,14 @@ async def _origin(store: Store, desk: str) -> DeskState | None:
     text = await store.origin(desk) or ""
     if not (state := load(text, version=1)) or not from_json(text.split(" ", 2)[2]).get("paused"):
         return state
-    pause: Event | None = None
+    pause: AnyEvent | None = None
     async for event in _backwards(store, desk, state.seq + 1):
         if event.kind == EventKind.PAUSED:
             pause = event
             break
         # Its own event may be pruned. Then the oldest one gives the time.
-        pause = Event(desk, event.seq, EventKind.PAUSED, event.created_at, {"by": "user"}, "", "")
+        by_default = payloads.Paused(by="user")
+        pause = Event(desk, event.seq, EventKind.PAUSED, event.created_at, by_default, "", "")
     if not pause:
         return None
     seq, hash_ = state.seq, state.hash

@@ -4,6 +4,7 @@ It uses the SQLite that apsw bundles, not the system's: before 3.51.3, connectio
 at the same moment can lose commits (the "WAL-reset bug" in SQLite's notes on WAL).
 """
 
+import asyncio
 import json
 import secrets
 import time
@@ -13,7 +14,7 @@ from functools import cache
 from hashlib import sha256
 from itertools import chain
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 
 import apsw
 
@@ -29,8 +30,12 @@ from midturn.stores.doorbell import Doorbell
 from midturn.stores.guard import BUSY_SECONDS, FileGuard
 from midturn.stores.thread import JobThread
 
+T = TypeVar("T")
+
 APPLICATION_ID = int.from_bytes(b"mdtn")
 ROWS_A_STATEMENT = 500
+SCRUB_WAIT_MS = 50
+"""Emptying the WAL keeps writers out while it waits for readers, so it waits a little at a time."""
 
 _ADD_EVENTS = "INSERT INTO midturn_append {}"
 _SIDE_STATEMENTS = (base.PUT_WORK, base.PUT_SNAPSHOTS, base.PUT_BLOBS, base.LEAVE_LINE)
@@ -138,17 +143,29 @@ class SQLiteStore(Store):
 
     async def scrub(self) -> None:
         """`secure_delete` has overwritten the pages; their older versions are still in the WAL."""
-        await self._change(
-            lambda: self._writer.wal_checkpoint(mode=apsw.SQLITE_CHECKPOINT_TRUNCATE)
-        )
+        deadline = time.monotonic() + BUSY_SECONDS
+        while not await self._change(self._empty_wal):
+            if time.monotonic() > deadline:
+                raise StoreUnavailableError(self.name, "a long read keeps deleted rows in its WAL")
+            await asyncio.sleep(SCRUB_WAIT_MS / 1000)
 
-    async def _change(self, job: Callable[[], object]) -> None:
-        def guarded() -> None:
+    def _empty_wal(self) -> bool:
+        self._writer.set_busy_timeout(SCRUB_WAIT_MS)
+        try:
+            self._writer.wal_checkpoint(mode=apsw.SQLITE_CHECKPOINT_TRUNCATE)
+        except apsw.BusyError:
+            return False
+        finally:
+            self._writer.set_busy_timeout(BUSY_SECONDS * 1000)
+        return True
+
+    async def _change(self, job: Callable[[], T]) -> T:
+        def guarded() -> T:
             with self._guard:
-                job()
+                return job()
 
         self.home.check()
-        await self._writing.run(guarded)
+        return await self._writing.run(guarded)
 
     def append(self, batch: Sequence[Append], done: Callable[[BatchResult], None]) -> None:
         self._writing.start(lambda: self._append(batch), done)
