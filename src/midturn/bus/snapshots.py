@@ -7,6 +7,7 @@ Where the oldest events are gone, the log itself says what they added up to.
 
 from collections.abc import AsyncIterator
 from hashlib import sha256
+from typing import cast
 
 from pydantic import TypeAdapter, ValidationError
 from pydantic_core import from_json
@@ -17,7 +18,6 @@ from midturn.bus.folding import Folding
 from midturn.rules.fold import fold
 from midturn.rules.state import DeskState
 from midturn.stores.base import Store
-from midturn.values import payloads
 from midturn.values.events import AnyEvent, Event, EventKind
 
 VERSION = 2
@@ -99,18 +99,17 @@ async def _origin(store: Store, desk: str) -> DeskState | None:
     text = await store.origin(desk) or ""
     if not (state := load(text, version=1)) or not from_json(text.split(" ", 2)[2]).get("paused"):
         return state
-    pause: AnyEvent | None = None
+    pause: Event | None = None
     async for event in _backwards(store, desk, state.seq + 1):
         if event.kind == EventKind.PAUSED:
             pause = event
             break
         # Its own event may be pruned. Then the oldest one gives the time.
-        by_default = payloads.Paused(by="user")
-        pause = Event(desk, event.seq, EventKind.PAUSED, event.created_at, by_default, "", "")
+        pause = Event(desk, event.seq, EventKind.PAUSED, event.created_at, {"by": "user"}, "", "")
     if not pause:
         return None
     seq, hash_ = state.seq, state.hash
-    fold(state, pause)
+    fold(state, cast(AnyEvent, pause))
     state.seq, state.hash = seq, hash_
     return state
 
