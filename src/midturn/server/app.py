@@ -11,7 +11,7 @@ from pydantic.json_schema import models_json_schema
 
 from midturn.base.errors import InvalidInputError
 from midturn.bus.bus import EventBus
-from midturn.server import bodies, pages, problems
+from midturn.server import bodies, chat, pages, problems
 from midturn.server.board import Board
 from midturn.server.callers import Authorize, bearer
 from midturn.server.guard import Guard
@@ -27,6 +27,7 @@ ROUTERS = [
     events.router,
     floor.router,
     identity.router,
+    chat.router,
 ]
 
 
