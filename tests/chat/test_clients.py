@@ -6,8 +6,8 @@ from functools import partial
 
 import pytest
 
-from midturn.testing import Call, Fail, Say
-from tests.support.floor import ORDER, order, quote
+from midturn.testing import Call, Drop, Fail, Say
+from tests.support.floor import ORDER, order, png, quote
 
 UNREAD = "Not run: a newer message had to be read first"
 QUOTED = "quote(): last 1520.40"
@@ -65,6 +65,39 @@ async def test_burst_of_messages_holds_few_connections_and_gets_one_answer(desk,
         s.broker.go.set()
         sent = [f"user: and {n}" for n in range(8)]
         assert (await chat.idle()).lines == ["user: buy", QUOTED, *sent, "assistant: Heard all."]
+
+
+@ONE_OF_EACH
+async def test_photo_sent_while_the_model_writes_splits_no_text(desk, connect):
+    async with desk([Say(LONG, seconds=2), "A teal square."]) as s:
+        chat = await connect(s)
+        await chat.do("send", "news?")
+        await chat.until(lambda shown: len(shown.lines) == 2)
+        photo = base64.b64encode(png().data).decode()
+        await chat.do("send", "and this?", [["chart.png", "image/png", photo]])
+        shown = await chat.idle()
+        first, second = [f"assistant: {said['text']}" for said in await s.payloads("said")]
+        assert (shown.lines, shown.errors) == (
+            ["user: news?", first, "user: and this?", second],
+            [],
+        )
+
+
+@ONE_OF_EACH
+async def test_two_approvals_in_a_reply_that_is_still_being_written(desk, connect):
+    script = [[order(1), order(2), Say(LONG, seconds=1)], "Done."]
+    async with desk(script, approve=[ORDER]) as s:
+        chat = await connect(s)
+        await chat.do("send", "buy")
+        for qty in (1, 2):
+            await chat.until(
+                lambda shown, qty=qty: shown.idle and f"order({qty}): asks" in shown.lines
+            )
+            await chat.do("decide", True)
+        await chat.shows("assistant: Done.")
+        shown = await chat.idle()
+        said = [line[11:] for line in shown.lines if line.startswith("assistant: ")]
+        assert ("".join(said), s.broker.fills, shown.requests) == (f"{LONG}Done.", [1, 2], 3)
 
 
 async def test_approval_and_rejection(desk, connect):
@@ -172,6 +205,21 @@ async def test_stop_keeps_the_order_from_going_out(desk, connect):
         await s.event("resumed")
         await chat.do("reconnect")
         assert ((await chat.idle()).ending, s.broker.orders) == ("cancelled", [])
+
+
+@ONE_OF_EACH
+async def test_stop_works_after_a_steer(desk, connect):
+    async with desk([quote(hold=True), order(50)]) as s:
+        chat = await connect(s, query="grace=0")
+        await chat.do("send", "buy 500")
+        await chat.shows("quote(): runs")
+        await chat.do("send", "make it 50")
+        await s.event("received", 2)
+        await chat.do("stop")
+        await s.event("resumed")
+        s.broker.go.set()
+        await s.event("settled", 2, state="cancelled")
+        assert ((await chat.idle()).errors, s.broker.orders) == ([], [])
 
 
 @ONE_OF_EACH

@@ -109,3 +109,18 @@ async def test_stream_ends_when_its_message_is_retracted_or_its_desk_erased(http
     assert chunks[-2]["messageMetadata"]["state"] == "retracted"
     chunks = await ending("u2", lambda _: inbox.erase(sender="asha"))
     assert chunks[-1] == {"type": "error", "errorText": "This chat was erased."}
+
+
+async def test_link_or_ticket_only_looks_and_a_pause_left_too_long_is_a_stop(http, inbox):
+    """The pause is as a gateway that was killed would leave it."""
+    sent = await inbox.send("buy", sender="asha", metadata={"chat_message_id": "u"})
+    hold = await inbox.pause(reason="asha pressed stop or lost the connection to the chat")
+    path = f"/chat/{DESK}/stream"
+    ticket = (await http.post("/tickets", json={"path": path}, headers=by("asha"))).json()["ticket"]
+    link = by("asha") | {"Sec-Fetch-Mode": "navigate"}
+    for url, headers in ((path, link), (f"{path}?ticket={ticket}", {})):
+        async with http.stream("GET", url, headers=headers) as response:
+            assert (response.status_code, (await inbox.overview()).holds) == (200, [hold])
+    await http.get(f"{path}?grace=0", headers=by("asha"))
+    assert (await inbox.status(sent.trigger_id)).state == "cancelled"
+    assert (await inbox.overview()).holds == []

@@ -34,7 +34,7 @@ class Options(BaseModel):
         "stop", description="What closing the connection does to the caller's unfinished work."
     )
     grace: float = Field(
-        10, ge=0, le=3600, description="Seconds in which a reconnection undoes that stop."
+        10, ge=0, le=300, description="Seconds in which a reconnection undoes that stop."
     )
 
 
@@ -56,6 +56,12 @@ def file_of(data: str, media_type: str, name: str | None) -> Attachment:
     return Attachment(name=name, media_type=media_type, data=content)
 
 
+def _only_looks(request: Request) -> bool:
+    """A ticket is for reading, and any site can make a browser follow a link with its cookies."""
+    is_link = request.headers.get("sec-fetch-mode") in ("navigate", "no-cors")
+    return request.method == "GET" and (is_link or "ticket" in request.query_params)
+
+
 class Dialect(Protocol):
     """Spells parts for one kind of client. Each string is the data of a server-sent event."""
 
@@ -69,7 +75,7 @@ class Exchange:
         self._request, self._caller = request, caller_of(request)
         self.inbox = inbox_for(request, desk, "read")
         may_stop = self._caller.may("stop", self.inbox.name) and not self._caller.is_feed
-        self._stops = may_stop and options.on_close == "stop"
+        self._stops = may_stop and options.on_close == "stop" and not _only_looks(request)
         self._presence = Presence(self.inbox, self._caller.name, options.grace)
         self.sent: int | None = None
         """The seq of the message that this request brought, unless the desk had it already."""

@@ -14,7 +14,7 @@ from dataclasses import dataclass
 from datetime import UTC, datetime
 
 from midturn.base.errors import NotFoundError
-from midturn.base.tasks import race
+from midturn.base.tasks import uninterrupted
 from midturn.inbox.inbox import SteeringInbox
 from midturn.server.chat.spans import is_own
 from midturn.values.events import AnyEvent, EventKind
@@ -53,7 +53,7 @@ class Presence:
             await self._lift(hold, stop=away > self.grace and not with_message)
 
     async def left(self, trigger_id: str, connected: int) -> None:
-        """Pause the desk until it is clear what was meant. If this fails, the pause stays.
+        """Pause the desk until it is clear what was meant.
 
         Args:
             trigger_id: The message that their connection was following.
@@ -61,9 +61,14 @@ class Presence:
         """
         # Under the sender's own name, it would be one with a pause that they had placed by hand.
         hold = await self.inbox.pause(reason=self._reason, sender=f"chat connection {connected}")
-        cleared_up = self._cleared_up(hold, trigger_id, connected)
-        too_late = await race(cleared_up, asyncio.sleep(self.grace, True))
-        await self._lift(hold, stop=bool(too_late))
+        stop = True
+        try:
+            with suppress(TimeoutError):
+                async with asyncio.timeout(self.grace):
+                    await self._cleared_up(hold, trigger_id, connected)
+                    stop = False
+        finally:  # a gateway that shuts down must not leave the desk paused
+            await uninterrupted(self._lift(hold, stop=stop))
 
     @property
     def _reason(self) -> str:
