@@ -6,7 +6,7 @@ from functools import partial
 
 import pytest
 
-from midturn.testing import Call, Drop, Fail, Say
+from midturn.testing import Call, Fail, Say
 from tests.support.floor import ORDER, order, png, quote
 
 UNREAD = "Not run: a newer message had to be read first"

@@ -14,11 +14,16 @@ from midturn.server.access import require_somewhere
 from midturn.server.bodies import read, takes
 from midturn.server.chat import parts
 from midturn.server.chat.answers import ECHO
-from midturn.server.chat.exchange import MAX_STRUCTURE, Exchange, Options, Written, file_of
-from midturn.server.problems import DOCUMENTED
-from midturn.server.stream import EventStream
+from midturn.server.chat.exchange import (
+    MAX_STRUCTURE,
+    RESPONSES,
+    Exchange,
+    Options,
+    Written,
+    file_of,
+)
 
-router = APIRouter(responses=DOCUMENTED)
+router = APIRouter(responses=RESPONSES)
 
 
 class _Decision(BaseModel):
@@ -74,7 +79,7 @@ def _written(message: ag.UserMessage) -> Written:
     return Written(message.id, texts, files)
 
 
-@router.post("/ag-ui", response_class=EventStream, openapi_extra=takes(Run))
+@router.post("/ag-ui", response_class=Response, openapi_extra=takes(Run))
 async def ag_ui(request: Request, options: Annotated[Options, Query()]) -> Response:
     """Send a message, resolve an interrupt or reconnect, and stream what the client lacks."""
     require_somewhere(request, "read")

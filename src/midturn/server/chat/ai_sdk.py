@@ -12,14 +12,19 @@ from midturn.base.errors import InvalidInputError
 from midturn.server.access import require_somewhere
 from midturn.server.bodies import read, takes
 from midturn.server.chat import parts, spans
-from midturn.server.chat.exchange import MAX_STRUCTURE, Exchange, Options, Written, file_of
-from midturn.server.problems import DOCUMENTED
-from midturn.server.stream import EventStream
+from midturn.server.chat.exchange import (
+    MAX_STRUCTURE,
+    RESPONSES,
+    Exchange,
+    Options,
+    Written,
+    file_of,
+)
 from midturn.values.attachment import Attachment
 from midturn.values.calls import ToolCall
 from midturn.values.payloads import Json
 
-router = APIRouter(responses=DOCUMENTED)
+router = APIRouter(responses=RESPONSES)
 
 ANSWER = "answer-"
 """An assistant message's id is this and the id of the message that it answers."""
@@ -110,7 +115,7 @@ class ChatRequest(_Camel):
         return self._subject
 
 
-@router.post("/chat", response_class=EventStream, openapi_extra=takes(ChatRequest))
+@router.post("/chat", response_class=Response, openapi_extra=takes(ChatRequest))
 async def chat(request: Request, options: Annotated[ChatOptions, Query()]) -> Response:
     """Send a message, or reply to an approval or a question, and stream the answer."""
     require_somewhere(request, "read")
@@ -128,7 +133,7 @@ async def chat(request: Request, options: Annotated[ChatOptions, Query()]) -> Re
 
 @router.get(
     "/chat/{desk}/stream",
-    response_class=EventStream,
+    response_class=Response,
     responses={204: {"description": "The desk has no answer to show."}},
 )
 async def resume_chat(

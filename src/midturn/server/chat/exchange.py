@@ -20,11 +20,15 @@ from midturn.server.chat.answers import Answers, Viewer
 from midturn.server.chat.leaving import Presence
 from midturn.server.chat.parts import Part
 from midturn.server.chat.spans import CLIENT_ID, Span
+from midturn.server.problems import DOCUMENTED
 from midturn.server.stream import EventStream, frame
 from midturn.values.attachment import Attachment
 
 MAX_STRUCTURE = 512 * 1024
 """These clients send their whole history with each request."""
+RESPONSES = DOCUMENTED | {
+    200: {"description": "Events in the client's protocol.", "content": {"text/event-stream": {}}}
+}
 
 
 class Options(BaseModel):
