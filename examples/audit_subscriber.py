@@ -8,12 +8,12 @@ from midturn import EventBus, EventKind
 async def main():
     async with EventBus("desks.db") as bus:
         async for event in bus.subscribe(name="compliance"):
-            p = event.payload
-            if event.kind == EventKind.STEERING:
-                fate = "delivered" if p["delivered"] else "requeued"
-                print(event.desk, event.seq, p["trigger_id"], fate, flush=True)
+            if event.kind == EventKind.STEERING:  # a type checker now knows the payload's keys
+                fate = "delivered" if event.payload["delivered"] else "requeued"
+                print(event.desk, event.seq, event.payload["trigger_id"], fate, flush=True)
             elif event.kind == EventKind.TOOL_BLOCKED:
-                print(event.desk, event.seq, "blocked", p["tool_name"], p["input"], flush=True)
+                tool, arguments = event.payload["tool_name"], event.payload["input"]
+                print(event.desk, event.seq, "blocked", tool, arguments, flush=True)
 
 
 asyncio.run(main())

@@ -1,23 +1,19 @@
-"""`midturn audit` and `midturn prune`."""
+"""`midturn audit`: a desk's report."""
 
-import csv
-import json
+import tracemalloc
+from dataclasses import replace
 from datetime import UTC, datetime
+from zoneinfo import ZoneInfo
 
 import apsw
 import pytest
 
-from midturn import EventBus, SteeringInbox
-from midturn.audit import prune
+from midturn.audit import Audit, report, verify, write_cloudevents
+from midturn.bus import snapshots
 from midturn.bus.bus import logs_of
 from tests.support.command import midturn
-from tests.support.floor import order, png, quote
-
-
-async def answer(inbox, text, **fields):
-    await inbox.send(text, **fields)
-    async with inbox.turn() as turn:
-        turn.reply = "done"
+from tests.support.floor import ORDER, order, payloads, png, quote
+from tests.support.history import answer, faults, place
 
 
 async def test_audit_says_what_each_order_had_read_and_what_was_waiting(managed, path):
@@ -69,50 +65,96 @@ async def test_only_a_head_kept_elsewhere_shows_a_rebuilt_log(desk, path, tmp_pa
         assert (await midturn("audit", "equities", "--db", db, "--head", head)).returncode == code
 
 
-async def test_exports_hold_every_event_and_text_stays_text(desk, path, tmp_path):
-    texts = ["=cmd|'/c calc'!A1", " \t+1", "@sum", "\uff1d1", 'a "b",\r\nरुको\x1b[2J']
-    for text in texts:
-        await desk.send(text, sender="-asha")
-    audit = "audit", "equities", "--db", path, "--export"
-    events = (await midturn(*audit, "cloudevents")).values()
-    assert [event["data"]["text"] for event in events] == texts
-    assert {(e["specversion"], e["type"]) for e in events} == {("1.0", "midturn.received")}
-    assert len({(event["source"], event["id"]) for event in events}) == len(texts)
-    await midturn(*audit, "CSV", "-o", (sheet := tmp_path / "log.csv"))
-    with sheet.open(encoding="utf-8-sig", newline="") as file:
-        rows = list(csv.DictReader(file))
-    assert [json.loads(row["payload"])["text"] for row in rows] == texts
-    assert not [
-        c for row in rows for c in row.values() if c.lstrip().startswith(tuple("=+-@\uff1d"))
+@pytest.mark.parametrize(
+    ("sql", "fault"),
+    [
+        ("UPDATE midturn_blobs SET data = x'00'", "of event 1 does not match its hash"),
+        ("DELETE FROM midturn_blobs", "of event 1 is gone"),
+    ],
+)
+async def test_attachments_bytes_are_checked(desk, path, sql, fault):
+    await desk.send("this chart", attachments=[png()])
+    assert await faults(desk) == []
+    apsw.Connection(path).execute(sql)
+    (found,) = await faults(desk)
+    assert found.endswith(fault)
+
+
+async def test_snapshot_that_the_log_does_not_add_up_to_is_a_fault(desk, path):
+    await desk.send("buy 5")
+    state = await logs_of(desk.bus).journal(desk.name).refresh()
+    store = "INSERT OR REPLACE INTO midturn_snapshots VALUES ('equities', ?)"
+    apsw.Connection(path).execute(store, (snapshots.dump(state),))
+    assert await faults(desk) == []
+    apsw.Connection(path).execute(store, (snapshots.dump(replace(state, messages={})),))
+    assert ["snapshot" in fault for fault in await faults(desk)] == [True]
+
+
+async def test_report_has_edits_holds_approvals_records_and_cost(managed, path):
+    settings = {"timezone": "Asia/Kolkata"}
+    async with managed([order(50)], approve=[ORDER], opening=None, settings=settings) as s:
+        await s.inbox.pause(reason="lunch", sender="ben")
+        await s.inbox.edit((await s.send("buy 500")).trigger_id, "buy 50", sender="ben")
+        await s.inbox.resume(sender="ben")
+        call_id = (await s.event("approval_requested")).payload["call_id"]
+        await s.inbox.record("risk_check", {"headroom": 1200}, sender="risk")
+        await s.inbox.approve(call_id, sender="rita")
+        ended = await s.event("turn_ended")
+    *findings, summary = (await midturn("audit", s.inbox.name, "--db", path, "--json")).values()
+    assert [(f["kind"], f["who"], f["text"]) for f in findings[1:] if f["type"] == "step"] == [
+        ("paused", "ben", "lunch"),
+        ("edited", "ben", "buy 50"),
+        ("resumed", "ben", ""),
+        ("recorded", "risk", '{"headroom": 1200}'),
+        ("approval_settled", "rita", ""),
     ]
-    assert "\x1b" not in sheet.read_text()
-    assert (await midturn(*audit, "csv", "-o", path)).returncode == 2  # it overwrites nothing
+    assert [f["approved_by"] for f in findings if f["type"] == "order"] == ["rita"]
+    (day,) = summary["days"]
+    assert day["day"] == str(ended.created_at.astimezone(ZoneInfo("Asia/Kolkata")).date())
+    assert day["cost_usd"] == pytest.approx(ended.payload["cost_usd"])
+    shown = (await midturn("audit", s.inbox.name, "--db", path)).out
+    expected = [call_id, "approved by  rita", 'in place of "buy 500"', "edited by ben", "Cost on"]
+    assert [text for text in expected if text not in shown] == []
 
 
-async def test_prune_drops_only_settled_history_and_the_rest_verifies(inbox, location):
-    await answer(inbox, "old", attachments=[png()])
-    await inbox.configure(timezone="Asia/Kolkata")
-    await inbox.send("still open", mode="note")
-    on_desk = "equities", "--db", location, "--json"
-    assert (await midturn("prune", *on_desk, "--before", "2001-01-01")).values() == [{"dropped": 0}]
-    image = (await inbox.bus.history("equities"))[0].payload["attachments"][0]
-    await midturn("prune", *on_desk, "--before", "2999-01-01", "--yes")
-    assert [e.kind for e in await inbox.bus.history("equities")] == ["received", "pruned"]
-    assert await logs_of(inbox.bus).store.blob("equities", image["sha256"]) is None
-    assert (await midturn("audit", *on_desk)).values()[-1]["faults"] == []
-    async with EventBus(location) as reopened:
-        desk = await SteeringInbox(reopened, "equities").overview()
-    assert ([m.text for m in desk.pending], desk.settings.timezone) == (
-        ["still open"],
-        "Asia/Kolkata",
-    )
+async def test_cost_is_added_up_by_the_desks_own_days(desk):
+    await answer(desk, "buy 5")
+    ended, audit = (await desk.bus.page(desk.name))[0], Audit(timezone="Asia/Kolkata")
+    for minute, cost in [(28, 0.1), (29, 0.2), (30, 0.4), (31, None)]:
+        at = datetime(2027, 1, 1, 18, minute, tzinfo=UTC)
+        audit.feed(replace(ended, created_at=at, payload=ended.payload | {"cost_usd": cost}))
+    (summary,) = audit.finish()
+    assert [(d.day.day, d.turns, d.cost_usd, d.turns_without_cost) for d in summary.days] == [
+        (1, 2, 0.3, 0),
+        (2, 2, 0.4, 1),
+    ]
 
 
-async def test_prune_spares_what_a_named_subscriber_has_not_had(desk):
-    await desk.pause()
-    events = desk.bus.subscribe("equities", name="archive")
-    await anext(events)
-    await desk.resume()
-    await anext(events)
-    await answer(desk, "unseen")
-    assert await prune(desk.bus, "equities", datetime.now(UTC)) == 1
+async def test_order_lists_all_that_it_had_read_when_its_event_does_not(desk):
+    texts = [f"tick {n}" for n in range(40)]
+    for text in texts:
+        await desk.send(text)
+    async with desk.turn() as turn:
+        await place(turn, "first")
+        await place(turn, "second")
+    assert (await payloads(desk, "tool_started"))[1]["had_read_earlier"]
+    orders = [f async for f in report(desk.bus, desk.name) if f.type == "order"]
+    assert [([m.text for m in o.had_read], o.waiting) for o in orders] == [(texts, [])] * 2
+
+
+async def test_memory_does_not_grow_with_the_log(desk, tmp_path):
+    async def peak_after(turns):
+        for n in range(turns):
+            await desk.send("buy 5")
+            async with desk.turn() as turn:
+                await place(turn, f"call-{turns}-{n}")
+        tracemalloc.start()
+        with (file := tmp_path / f"{turns}.jsonl").open("w") as export:
+            async for _ in report(desk.bus, desk.name, on_event=write_cloudevents(export)):
+                pass
+        assert verify(file).faults == []
+        peak = tracemalloc.get_traced_memory()[1]
+        tracemalloc.stop()
+        return peak
+
+    assert await peak_after(80) * 1.3 > await peak_after(400)

@@ -11,11 +11,12 @@ from datetime import UTC, datetime, timedelta
 from functools import partial
 
 from midturn.audit.stored import reach_of
-from midturn.base.errors import InvalidInputError
+from midturn.base.errors import DeskBusyError
 from midturn.base.names import desk_name
 from midturn.base.tasks import uninterrupted
 from midturn.base.validation import LABEL, parse
 from midturn.bus.bus import EventBus, logs_of
+from midturn.bus.transcripts import erase_transcripts
 from midturn.rules import controls
 from midturn.rules.draft import Draft
 from midturn.stores.deleting import Deleter
@@ -60,7 +61,7 @@ async def erase(bus: EventBus, desk: str, sender: str = "user", *, patience: flo
         if erasure := await uninterrupted(_erase_if_idle(bus, desk, by, lapsed)):
             return erasure
         if _in(0) >= deadline:
-            raise InvalidInputError(f"Desk {desk!r} is halted, but its turn has not ended.")
+            raise DeskBusyError(desk)
         await journal.until(lambda state: not state.turn, _in(_POLL_SECONDS))
 
 
@@ -72,6 +73,7 @@ async def _erase_if_idle(bus: EventBus, desk: str, by: str, lapsed: str | None) 
     erasure, owner = done
     if owner:
         await _wait_until_let_go(bus, desk, owner)
+    await erase_transcripts(bus, desk)  # it finds the files by the old events
     await asyncio.to_thread(erase_folder, store.name, desk)
     await Deleter(store).drop(desk, erasure.through)
     await store.scrub()

@@ -29,6 +29,8 @@ class Order(BaseModel):
     call_id: str
     tool_name: str
     input: dict[str, Any]
+    ran_with: dict[str, Any] | None = None
+    """Set if something changed the input after the gate had admitted the call."""
     side_effects: bool
     agent_id: str | None
     outcome: str
@@ -111,6 +113,8 @@ class Story(BaseModel):
     """Its conversation until the end of its turn, and later events that name the call."""
     same_reply: list[str]
     """The calls asked for together with this one, whose results it was planned without."""
+    reused_at: int | None
+    """The seq at which a later call had the same id, as a loop of your own may give it."""
     steps_left_out: int
     """How many more there were than the limit."""
     pruned_through: int

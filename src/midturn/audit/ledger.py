@@ -67,6 +67,8 @@ class Ledger:
                 changes = {"rejected_by": event.payload["by"], "refusal": refusal}
             case EventKind.TOOL_ENDED:
                 changes = _result(event.payload) | {"outcome": event.payload["outcome"]}
+                if order and event.payload["input"] != order.input:
+                    changes["ran_with"] = event.payload["input"]
             case EventKind.RECONCILED:
                 by = event.payload["by"]
                 changes = _result(event.payload) | {"outcome": "reconciled", "reconciled_by": by}

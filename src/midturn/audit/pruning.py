@@ -13,7 +13,9 @@ from midturn.base.errors import InvalidInputError
 from midturn.base.names import desk_name
 from midturn.base.tasks import uninterrupted
 from midturn.base.validation import LABEL, parse
+from midturn.bus import snapshots
 from midturn.bus.bus import EventBus, logs_of
+from midturn.bus.transcripts import prune_transcripts
 from midturn.rules import pruning
 from midturn.rules.draft import Draft
 from midturn.stores.cursors import CursorTable
@@ -106,6 +108,7 @@ async def _drop(bus: EventBus, desk: str, cut: _Cut, by: str) -> None:
     store = logs_of(bus).store
     deleter = Deleter(store)
     await logs_of(bus).journal(desk).run(partial(_vouch, cut=cut, by=by))
+    await prune_transcripts(bus, desk, cut.last)
     files = await deleter.attachments(desk, cut.last.seq)
     await asyncio.to_thread(erase_files, store.name, desk, files)
     await deleter.drop(desk, cut.last.seq)
@@ -113,11 +116,14 @@ async def _drop(bus: EventBus, desk: str, cut: _Cut, by: str) -> None:
 
 
 def _vouch(d: Draft, cut: _Cut, by: str) -> None:
+    if d.desk.erased_at > cut.last.seq:  # meanwhile: what is carried must not come back
+        return
     d.emit(
         payloads.Pruned,
         through=cut.last.seq,
         hash=cut.last.hash,
         by=by,
+        state=snapshots.dump(d.desk),
         carried=[event.body for event in pruning.to_carry(cut.standing)],
     )
 

@@ -99,6 +99,7 @@ def _facts(story: Story) -> list[tuple[str, str]]:
     facts = {
         "Tool": order.tool_name + ("" if order.side_effects else " (read-only)"),
         "Input": as_json(order.input),
+        "It ran with": order.ran_with is not None and as_json(order.ran_with),
         "Time": f"{_when(story, order.at)}, event {order.seq}",
         "Subagent": order.agent_id,
         "Approved by": order.approved_by,
@@ -136,6 +137,8 @@ def _remark(story: Story, step: Step) -> str:
 def _gaps(story: Story) -> Iterator[str]:
     if story.pruned_through:
         yield f"Events up to {story.pruned_through} were pruned, and may have been part of this."
+    if story.reused_at:
+        yield f"From event {story.reused_at} on, another call has the same id. Its steps follow."
     if story.steps_left_out:
         yield f"The {story.steps_left_out:,} steps furthest from the call are left out."
 

@@ -62,6 +62,8 @@ async def report(
                 audit.chain.fault(f"the erasure at event {event.seq} is unfinished: erase again")
             if finding := audit.feed(event):
                 yield finding
+    if not audit.chain.faults(reach) and (fault := await stored.state_fault(bus, desk)):
+        audit.chain.fault(fault)
     for last in audit.finish(reach):
         yield last
 

@@ -2,14 +2,13 @@
 
 from collections.abc import AsyncGenerator
 from contextlib import aclosing, suppress
-from typing import Any, cast
 from zoneinfo import ZoneInfo
 
 from midturn.audit.chain import Chain
 from midturn.audit.verifying import attachment_fault
 from midturn.base.errors import LogDamagedError, NotFoundError
+from midturn.bus import snapshots
 from midturn.bus.bus import EventBus, logs_of
-from midturn.stores.deleting import Deleter
 from midturn.stores.pages import parse_event
 from midturn.values.events import AnyEvent, EventKind
 
@@ -41,16 +40,32 @@ async def zone_of(bus: EventBus, desk: str) -> str | None:
     return None
 
 
+async def state_fault(bus: EventBus, desk: str) -> str | None:
+    """What is wrong with the state that the desk runs from, given a chain that holds."""
+    try:
+        await snapshots.restore(logs_of(bus).store, desk)
+        if not await snapshots.agrees(logs_of(bus).store, desk):
+            return "the snapshot that the desk runs from does not agree with its log"
+    except LogDamagedError as error:
+        return error.damage
+    except MALFORMED:
+        return "the events do not add up to a state that the desk could run from"
+    return None
+
+
 async def carried(bus: EventBus, desk: str) -> list[AnyEvent]:
-    """The deleted events about pins and holds that the last `pruned` event keeps."""
-    store = logs_of(bus).store
-    first = await store.events(desk, 0, 1)
-    if not first or first[0].seq == 1:
-        return []
+    """The deleted events about pins and holds, from the `pruned` event that accounts for them."""
+    first = await logs_of(bus).store.events(desk, 0, 1)
+    start, before = first[0].seq if first else 1, None
     with suppress(*MALFORMED):  # the chain reports it
-        pruned = await Deleter(store).last_pruning(desk)
-        events = [parse_event(0, "", body) for body in cast(Any, pruned).get("carried", [])]
-        return [event for event in events if event.seq < first[0].seq]
+        while start > 1 and (page := await bus.page(desk, before)):
+            for event in page:
+                if event.kind is EventKind.ERASED:
+                    return []
+                if event.kind is EventKind.PRUNED and event.payload["through"] >= start - 1:
+                    kept = (parse_event(0, "", body) for body in event.payload.get("carried", []))
+                    return [old for old in kept if old.seq < start]
+            before = page[-1].seq
     return []
 
 

@@ -17,6 +17,7 @@ from midturn.values.events import AnyEvent, EventKind
 
 MAX_STEPS = 5000
 
+_ASKING = (EventKind.APPROVAL_REQUESTED, EventKind.TOOL_STARTED, EventKind.TOOL_BLOCKED)
 _FORGETTING = (EventKind.COMPACTED, EventKind.REWOUND, EventKind.CONVERSATION_STARTED)
 
 
@@ -67,6 +68,7 @@ async def story_of(
         system_prompt_sha256=teller.system_prompt,
         steps=[*teller.before, *teller.after],
         same_reply=teller.same_reply,
+        reused_at=teller.reused_at,
         steps_left_out=teller.left_out,
         pruned_through=chain.first_seq - 1 if teller.began_at < chain.first_seq else 0,
         head=chain.head,
@@ -86,6 +88,7 @@ class _Teller:
         self.after: list[Step] = []
         self.left_out = self.began_at = 0
         self._turn_is_over = self._has_spoken = self._has_forgotten = False
+        self.reused_at: int | None = None
         self.same_reply: list[str] = []
         self._replies: dict[str | None, tuple[int, list[str]]] = {}
         """For each agent, the round of its last reply and the calls in it so far."""
@@ -98,15 +101,27 @@ class _Teller:
         self._ledger.feed(event)
         if not self.order:
             self._lead_up(event)
-        if event.kind is EventKind.TOOL_STARTED or event.kind is EventKind.TOOL_BLOCKED:
-            self._note_reply(event.payload, event.payload.get("round"))
-        if is_ours:
-            self.order = self._ledger.advance(self.order, event)
+        if is_ours and not self.reused_at and self._is_another_call(event):
+            self.reused_at = event.seq
+        if not self.reused_at:
+            self._follow(event, is_ours)
         if self.order and event.kind is EventKind.TURN_ENDED:
             self.order.model = self.order.model or event.payload.get("model")
             self._turn_is_over = True
         if step:
             self._keep(step, is_ours)
+
+    def _is_another_call(self, event: AnyEvent) -> bool:
+        """One call is judged again only after it was held or withdrawn, and in the same turn."""
+        if not self.order or event.kind not in _ASKING:
+            return False
+        return self._turn_is_over or self.order.outcome not in ("held", "withdrawn")
+
+    def _follow(self, event: AnyEvent, is_ours: bool) -> None:
+        if event.kind is EventKind.TOOL_STARTED or event.kind is EventKind.TOOL_BLOCKED:
+            self._note_reply(event.payload, event.payload.get("round"))
+        if is_ours:
+            self.order = self._ledger.advance(self.order, event)
 
     def _accepts_outcome(self, event: AnyEvent) -> bool:
         """In format 1, that is what `resume` did."""
@@ -152,7 +167,7 @@ class _Teller:
         if not self.order:
             self.left_out += len(self.before) == self._limit
             self.before.append(step)
-        elif is_ours or len(self.after) < self._limit:
+        elif (is_ours and not self.reused_at) or len(self.after) < self._limit:
             self.after.append(step)
         else:
             self.left_out += 1

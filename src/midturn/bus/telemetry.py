@@ -5,16 +5,17 @@ Attributes hold identifiers, never message text.
 """
 
 import sys
+from collections import ChainMap
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from datetime import datetime
 from functools import cache
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, cast
 
 from midturn.base.tasks import log
 from midturn.rules.draft import Draft
 from midturn.rules.state import DeskState, Message
-from midturn.values.events import Event, EventKind
+from midturn.values.events import AnyEvent, EventKind
 
 if TYPE_CHECKING:
     from opentelemetry.metrics import Counter, Histogram
@@ -81,31 +82,37 @@ def observe(before: DeskState, drafts: Iterable[Draft]) -> None:
         return
     try:
         for draft in drafts:
-            messages = before.messages | draft.desk.messages
+            messages = ChainMap(draft.desk.messages, before.messages)
             for event in draft.entries:
-                _record(draft, event, messages)
+                _record(draft, cast(AnyEvent, event), messages)
             before = draft.desk
     except Exception:
         log.exception("Telemetry failed")  # an exporter must not stop a desk
 
 
-def _record(d: Draft, event: Event, messages: dict[str, Message]) -> None:
+def _record(d: Draft, event: AnyEvent, messages: Mapping[str, Message]) -> None:
     _, counter, histogram, _ = _instruments()
-    p = event.payload
     labels = {"midturn.event.kind": event.kind.value}
-    if result := p.get("state") or p.get("outcome"):
-        labels["midturn.result"] = result
+    if event.kind is EventKind.SETTLED:
+        labels["midturn.result"] = event.payload["state"]
+    elif event.kind is EventKind.TOOL_ENDED or event.kind is EventKind.TURN_ENDED:
+        labels["midturn.result"] = event.payload["outcome"]
     counter.add(1, labels)
-    if event.kind in _SPANS and (message := messages.get(p["trigger_id"])):
-        _span(_SPANS[event.kind], d, message, message.created_at, labels)
-        if event.kind == EventKind.DELIVERED:
-            waited = (d.now - message.created_at).total_seconds()
-            histogram.record(max(waited, 0), {"midturn.mode": message.mode})
-    elif event.kind in (EventKind.TOOL_STARTED, EventKind.TOOL_BLOCKED):
-        # Under the message that blocked the call, or else the last one that it was planned with.
-        for trigger_id in (p.get("unread") or p["had_read"])[-1:]:
-            labels |= {"gen_ai.tool.name": p["tool_name"], "gen_ai.tool.call.id": p["call_id"]}
-            if message := messages.get(trigger_id):
+    match event.kind:
+        case EventKind.RECEIVED | EventKind.DELIVERED | EventKind.SETTLED:
+            if not (message := messages.get(event.payload["trigger_id"])):
+                return
+            _span(_SPANS[event.kind], d, message, message.created_at, labels)
+            if event.kind is EventKind.DELIVERED:
+                waited = (d.now - message.created_at).total_seconds()
+                histogram.record(max(waited, 0), {"midturn.mode": message.mode})
+        case EventKind.TOOL_STARTED | EventKind.TOOL_BLOCKED:
+            # Under the message that blocked the call, or else the last that it was planned with.
+            call = event.payload
+            unread = event.payload["unread"] if event.kind is EventKind.TOOL_BLOCKED else []
+            labels["gen_ai.tool.name"] = call["tool_name"]
+            labels["gen_ai.tool.call.id"] = call["call_id"]
+            if (causes := unread or call["had_read"]) and (message := messages.get(causes[-1])):
                 _span(f"midturn.{event.kind}", d, message, d.now, labels)
 
 

@@ -18,7 +18,7 @@ from midturn.base.errors import InvalidInputError
 from midturn.cli.common import Output, desk_command, json_option, run
 from midturn.cli.timeline import clock, describe_call, short
 from midturn.inbox.inbox import SteeringInbox
-from midturn.values.events import AnyEvent
+from midturn.values.events import AnyEvent, EventKind
 
 EXPORTS = {"cloudevents": auditing.write_cloudevents, "csv": auditing.write_csv}
 LONG_LOG = 20_000
@@ -173,7 +173,8 @@ def _lines(finding: Finding, zone: str | None) -> Iterator[str]:
             at = clock(finding.message.received_at, zone)
             yield f"{at}  message  {_said(finding.message)}, read after {finding.seconds:.3f} s"
         case Step():
-            text = finding.text and f": {short(finding.text)}"
+            is_json = finding.kind in (EventKind.RECORDED, EventKind.CONFIGURED)
+            text = finding.text and f": {finding.text if is_json else short(finding.text)}"
             was = finding.was and f", in place of {short(finding.was)}"
             yield f"{clock(finding.at, zone)}  action   {finding.who} {finding.what}{text}{was}"
         case Order():
@@ -182,6 +183,7 @@ def _lines(finding: Finding, zone: str | None) -> Iterator[str]:
             yield f"{clock(finding.at, zone)}  order    {call}: {finding.outcome}{detail}"
             facts = {
                 "call": finding.call_id,
+                "ran with": finding.ran_with and describe_call(finding.tool_name, finding.ran_with),
                 "approved by": finding.approved_by,
                 "rejected by": finding.rejected_by,
                 "reason": finding.refusal and short(finding.refusal),

@@ -14,6 +14,7 @@ from midturn.cli.auditing import interruptible
 from midturn.cli.common import Output, desk_command, sender_option
 from midturn.cli.timeline import clock, describe_call
 from midturn.inbox.inbox import SteeringInbox
+from midturn.values.views import Overview
 
 yes_option = click.option("--yes", "-y", is_flag=True, help="Do not ask first.")
 
@@ -71,29 +72,24 @@ async def erase(inbox: SteeringInbox, out: Output, yes: bool, sender: str) -> No
     """Delete a desk's whole log, its attachments and its transcripts."""
     if not (out.as_json and yes):
         events, desk = await stored.length_of(inbox.bus, inbox.name), await inbox.overview()
-        counts = {
-            "events": events,
-            "unread_messages": len(desk.pending),
-        }
-        out.show(
-            counts | {"turn": desk.turn, "unknown": desk.unknown},
-            f"This deletes desk {desk.desk}, with its settings, attachments and transcripts.",
-            " ".join(
-                f"{name.replace('_', ' ').capitalize()}: {n:,}." for name, n in counts.items()
-            ),
-            *(
-                ["Its running turn is halted, and orders in flight finish first."]
-                if desk.turn
-                else []
-            ),
-            *(
-                f"Not yet reconciled: {call.call_id} {describe_call(call.tool_name, call.input)}"
-                for call in desk.unknown
-            ),
-        )
+        out.show({"events": events, "desk": desk}, *_erasure_lines(events, desk))
     _confirm(yes)
     erasure = await audit.erase(inbox.bus, inbox.name, sender)
     out.show(erasure, f"Erased. Keep this head elsewhere: {erasure.head}")
+
+
+def _erasure_lines(events: int, desk: Overview) -> Iterator[str]:
+    yield f"This deletes desk {desk.desk}, with its settings, attachments and transcripts."
+    yield (
+        f"Events: {events:,}. Unread messages: {len(desk.pending):,}. "
+        f"Pins: {len(desk.pins):,}. Holds: {len(desk.holds):,}."
+    )
+    if desk.turn and desk.runner:
+        yield "Its running turn is halted first, and orders in flight finish."
+    lost = [] if desk.runner else [call for call in desk.in_flight if call.side_effects]
+    for call in desk.unknown + lost:
+        order = describe_call(call.tool_name, call.input)
+        yield f"Check this order with the broker first, as its outcome is unknown: {order}"
 
 
 def _confirm(yes: bool) -> None:

@@ -56,9 +56,13 @@ class Sweep:
             case EventKind.RECONCILED:
                 self.under_way.pop(f"call {event.payload['call_id']}", None)
             case EventKind.PAUSED:
-                self.standing = {**self.standing, event.payload.get("hold_id", ""): (event,)}
+                hold_id = event.payload.get("hold_id", f"h-{event.seq}")
+                self.standing = {**self.standing, hold_id: (event,)}
             case EventKind.RESUMED:
-                self._end(event.payload.get("hold_id", ""))
+                holds = [name for name, e in self.standing.items() if e[0].kind is EventKind.PAUSED]
+                for hold_id in holds:
+                    if event.payload.get("hold_id", hold_id) == hold_id:  # format 1 lifted all
+                        self._end(hold_id)
                 for call_id in event.payload["accepted_unknown"]:
                     self.under_way.pop(f"call {call_id}", None)
             case EventKind.ERASED:

@@ -2,9 +2,6 @@
 
 from midturn.base.names import desk_key
 from midturn.stores.base import Store
-from midturn.stores.pages import Page
-from midturn.values.events import EventKind
-from midturn.values.payloads import Pruned
 
 EVENTS_A_WRITE = 2000
 """Other desks wait for the write lock, so it is held briefly."""
@@ -34,13 +31,3 @@ class Deleter:
             sql = "DELETE FROM midturn_blobs WHERE desk = $1 AND sha256 = $2 AND seq <= $3"
             await write(sql, key, sha256, through)
         await write("DELETE FROM midturn_origins WHERE desk = $1", key)
-
-    async def last_pruning(self, desk: str) -> Pruned | None:
-        """The payload of the `pruned` event that cut furthest, found without parsing the log."""
-        rows = await self._store.read(
-            "SELECT position, hash, body FROM midturn_events WHERE desk = $1 "
-            """AND body LIKE '%"seq":' || seq || ',"kind":"pruned"%' ORDER BY seq DESC""",
-            desk_key(desk),
-        )
-        found = (e.payload for e in Page(self._store.name, rows) if e.kind is EventKind.PRUNED)
-        return max(found, key=lambda pruned: pruned["through"], default=None)
