@@ -6,12 +6,13 @@ from contextlib import asynccontextmanager
 from datetime import UTC, datetime
 
 import pytest
+from claude_agent_sdk import tool
 
-from midturn import InvalidInputError, SteeringInbox
+from midturn import InvalidInputError, OutcomeUnknownError, SteeringInbox
 from midturn.cli.times import moment
 from midturn.testing import Call, Say
 from tests.support.command import MIDTURN, midturn
-from tests.support.floor import ORDER, order, payloads, png
+from tests.support.floor import ORDER, Broker, order, payloads, png
 
 
 @pytest.fixture(autouse=True)
@@ -210,6 +211,20 @@ async def test_question_is_shown_and_answered(managed):
         assert (await midturn("answer", s.inbox.name, call, "on", "BSE")).returncode == 2
         await midturn("answer", s.inbox.name, call, "BSE, the cheaper")
         await s.model.heard("BSE, the cheaper")
+
+
+async def test_unknown_outcome_is_shown_and_reconciled(managed):
+    @tool("wire", "Send money", {})
+    async def wire(_):
+        raise OutcomeUnknownError("the bank hung up")
+
+    async with managed([Call("mcp__broker__wire")], **Broker().options(wire)) as s:
+        await s.event("turn_ended")
+        call, shown = (await midturn("status", s.inbox.name)).out.splitlines()[1].split(" ", 1)
+        assert shown == "outcome unknown: wire() on broker"
+        await midturn("reconcile", s.inbox.name, call, "not sent", "--sender", "asha")
+        assert not (await s.inbox.overview()).unknown
+        assert "says asha: not sent" in (await midturn("events", s.inbox.name)).out
 
 
 async def test_text_file_in_another_encoding_is_refused_until_it_is_named(desk, tmp_path):

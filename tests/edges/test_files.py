@@ -19,6 +19,7 @@ from midturn.stores.folder import erase_files, erase_folder, folder_for, save
 from midturn.testing import Call, ScriptedModel
 from midturn.values.attachment import DEFAULT_MAX_ATTACHMENT_BYTES
 from midturn.values.capacity import MAX_MEDIA_A_REQUEST, check_attachments, request_bytes
+from tests.support.floor import final
 
 register_heif_opener()
 
@@ -142,6 +143,7 @@ def test_neither_text_nor_name_can_pass_for_a_header(given):
         ("a.pdf", pdf(0), "no pages"),
         ("a.pdf", pdf(601), "601 PDF pages"),
         ("a.jpg", saved(noise(99, 99), "JPEG")[:-999], "not a whole image/jpeg"),
+        ("a.png", saved(noise(9, 9), "PNG", exif=b"Exif\0\0garbage!"), "not a whole image/png"),
         ("a.heic", b"text", "not a whole image/heic"),
         ("a.png", saved(Image.new("1", (9000, 9000)), "PNG"), "80,000,000 pixels"),
     ],
@@ -254,3 +256,41 @@ async def test_cli_passes_on_a_full_request_of_files_unchanged_after_earlier_one
         await ask(model, earlier + newest, model="claude-sonnet-4-5")
     sent = model.requests[0].text
     assert all(block["source"]["data"] in sent for block in newest if "source" in block)
+
+
+async def test_desk_gives_its_agent_text_a_photo_and_a_path(managed, monkeypatch, tmp_path):
+    monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path))
+
+    def script(request):
+        path = json.loads(request.text.partition("saved at ")[2].splitlines()[0][:-1])
+        return "done" if request.index else Call("Bash", {"command": f"cat {path}"})
+
+    files = [
+        Attachment(name="basket.txt", data=BASKET.encode("utf-16")),
+        Attachment(name="IMG_1.HEIC", data=saved(noise(64, 64), "HEIF")),
+        Attachment(name="../book.xlsx", data=b"sell 40 WIPRO"),
+    ]
+    async with managed(script, opening=None, tools=["Bash"]) as s:
+        status = await final(s.inbox, await s.inbox.send(attachments=files))
+    assert [file["name"] for file in status.attachments] == [
+        "basket.txt",
+        "IMG_1.HEIC",
+        "book.xlsx",
+    ]
+    first, second = s.model.requests
+    assert "> टाटा\t₹20" in first.text
+    assert "image/jpeg" in first.text
+    assert "sell 40 WIPRO" in second.text
+
+
+async def test_each_of_120_queued_images_reaches_the_model(managed):
+    images = [saved(Image.new("RGB", (8, 8), (n, 0, 0)), "PNG") for n in range(120)]
+    async with managed(opening=None, model="claude-sonnet-4-5") as s:
+        await s.inbox.pause()
+        for start in range(0, 120, 10):
+            album = [Attachment(name="a.png", data=data) for data in images[start : start + 10]]
+            last = await s.inbox.send(attachments=album)
+        await s.inbox.resume()
+        await final(s.inbox, last)
+    sent = "".join(request.text for request in s.model.requests)
+    assert [n for n, data in enumerate(images) if base64.b64encode(data).decode() not in sent] == []

@@ -18,13 +18,15 @@ reason_option = click.option("--reason", default="", help="Why, for the log and 
 
 async def _done(target: SteeringInbox | Floor, out: Output, what: str) -> None:
     """Say what was done, and what goes on all the same."""
+    if not out.as_json:  # first, since a damaged desk can fail what follows
+        out.show(None, what)
     view = await target.overview()
     lines = [hold_line(hold) for hold in view.holds]
     if isinstance(view, Overview):
         lines += call_lines(view)
     else:
         lines += [f"{desk.desk}: {line}" for desk in view.desks for line in own_lines(desk)]
-    out.show(view, what, *(f"  {line}" for line in lines))
+    out.show(view, *(f"  {line}" for line in lines))
 
 
 @desk_command()

@@ -89,7 +89,7 @@ def _read_file(path: Path, limit: int, encoding: str) -> Attachment:
         raise InvalidInputError(f"Cannot read {str(path)!r}: {error.strerror}.") from None
     if len(data) > limit:
         size = max(path.stat().st_size, len(data))
-        raise TooLargeError("max_attachment_bytes", size, limit)
+        raise TooLargeError("max_attachment_bytes", size, limit, path.name)
     fields = {"name": storable(path.name), "media_type": f";charset={encoding}", "data": data}
     return parse(TypeAdapter(Attachment), fields)
 

@@ -50,7 +50,7 @@ async def main(*, live: bool, port: int | None) -> int:
             script = trader.reply if port is not None else partial(_interjecting, inbox, trader)
             model = await stack.enter_async_context(ScriptedModel(script))
             options = model.options(**broker.options())
-        who = "real Claude" if live else "a SCRIPTED model (no key, no network)"
+        who = "real Claude" if live else "a SCRIPTED model (no key, no network, no bill)"
         print(f"Desk 'equities' in {ZONE}: a paper broker, the real Claude Code CLI, and {who}.\n")
         desk = Desk(inbox, options, read_only=READ_ONLY)
         work: Coroutine[Any, Any, int | None]

@@ -53,8 +53,8 @@ def pages_of(file: Attachment) -> int:
 
 
 def pixels_of(file: Attachment) -> "Image":
-    """The bytes decide the format: a download called ".jpg" is often something else."""
-    from PIL import Image
+    """Upright. The bytes decide the format: a download called ".jpg" is often something else."""
+    from PIL import Image, ImageOps
     from pillow_heif import register_heif_opener
 
     register_heif_opener()
@@ -62,7 +62,7 @@ def pixels_of(file: Attachment) -> "Image":
         image = Image.open(io.BytesIO(file.data), formats=[*_API_FORMATS, "HEIF", "AVIF", "BMP"])
         if image.width * image.height > MAX_PIXELS:
             raise Image.DecompressionBombError
-        image.load()
+        ImageOps.exif_transpose(image, in_place=True)  # which also decodes it
     except Image.DecompressionBombError:
         raise ValueError(f"has over {MAX_PIXELS:,} pixels. Scale it down") from None
     except Exception as error:  # Pillow raises many types for a damaged file
@@ -72,13 +72,12 @@ def pixels_of(file: Attachment) -> "Image":
 
 def as_shown(file: Attachment) -> Attachment:
     """An image as the model gets it: upright, small enough, and without the camera's notes."""
-    from PIL import Image, ImageOps
+    from PIL import Image
 
     image = pixels_of(file)
     fits = max(image.size) <= SHOWN_SIDE and len(file.data) <= SHOWN_BYTES
-    if fits and image.format in _API_FORMATS and not image.getexif():
+    if fits and image.format in _API_FORMATS and not {"exif", "xmp"} & set(image.info):
         return file.model_copy(update={"media_type": _API_FORMATS[image.format]})
-    ImageOps.exif_transpose(image, in_place=True)
     if image.mode == "I;16":  # converting would clip it to white
         image = image.point(lambda value: value / 256)
     image = image.convert("RGBA" if image.has_transparency_data else "RGB")
