@@ -8,7 +8,7 @@ import socket
 import subprocess
 import tempfile
 import time
-from contextlib import asynccontextmanager, contextmanager, suppress
+from contextlib import asynccontextmanager, closing, contextmanager, suppress
 from pathlib import Path
 from types import SimpleNamespace
 from urllib.parse import urlsplit
@@ -126,8 +126,9 @@ async def relay(url, delay=0.0):
 
     async def serve(client_reader, client_writer):
         tasks.add(asyncio.current_task())
-        reader, writer = await asyncio.open_connection("127.0.0.1", port)
-        await asyncio.gather(carry(client_reader, writer), carry(reader, client_writer))
+        with closing(client_writer), suppress(ConnectionError):
+            reader, writer = await asyncio.open_connection("127.0.0.1", port)
+            await asyncio.gather(carry(client_reader, writer), carry(reader, client_writer))
 
     def switch(new_port):
         nonlocal port

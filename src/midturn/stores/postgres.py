@@ -23,10 +23,23 @@ EXCEPTION WHEN duplicate_table OR unique_violation THEN -- another process was f
 END $$"""
 
 
-def _of_winners(first: int, *types: str) -> str:
-    """The rows that the parameters from `first` on hold, a column each, for the desks that won."""
-    arrays = ", ".join(f"${n}::{type_}[]" for n, type_ in enumerate(types, first))
-    return f"SELECT * FROM unnest({arrays}) r (desk) WHERE desk IN (TABLE won)"
+_EVENT = ("text", "int8", "text", "text", "text")
+_HEAD = ("text", "int8", "text", "text", "text", "bool")
+_AS_THEY_ARE = ("text", "bytea")
+"""Other types are sent as text. Looking up an array type costs a connection eight round trips."""
+
+
+def _unnest(first: int, types: Sequence[str]) -> str:
+    """The rows that the parameters from `first` on hold, a column each."""
+    casts = (f"{t}[]" if t in _AS_THEY_ARE else f"text[]::{t}[]" for t in types)
+    return f"unnest({', '.join(f'${n}::{cast}' for n, cast in enumerate(casts, first))})"
+
+
+def _columns(rows: Sequence[Row], types: Sequence[str]) -> list[Row]:
+    return [
+        column if type_ in _AS_THEY_ARE else [None if v is None else str(v) for v in column]
+        for type_, column in zip(types, zip(*rows, strict=True), strict=True)
+    ]
 
 
 _APPEND = f"""
@@ -36,9 +49,7 @@ WITH clock AS (
         OR set_config('synchronous_commit', 'on', true) = 'on'
     RETURNING last_position - cardinality($1::text[]) AS start
 ), heads AS (
-    SELECT h.* FROM clock, unnest(
-        $6::text[], $7::int8[], $8::text[], $9::text[], $10::text[], $11::bool[]
-    ) h (desk, seq, hash, name, prev_hash, has_turn)
+    SELECT h.* FROM clock, {_unnest(6, _HEAD)} h (desk, seq, hash, name, prev_hash, has_turn)
     WHERE has_turn OR desk NOT IN (
         SELECT desk FROM midturn_line WHERE expires_at > {schema.POSTGRES_NOW}
     )
@@ -51,8 +62,7 @@ WITH clock AS (
 ), won AS (TABLE moved UNION ALL TABLE begun),
 events AS (
     INSERT INTO midturn_events SELECT start + n, desk, seq, trigger_id, hash, body
-    FROM clock, unnest($1::text[], $2::int8[], $3::text[], $4::text[], $5::text[])
-        WITH ORDINALITY e (desk, seq, trigger_id, hash, body, n)
+    FROM clock, {_unnest(1, _EVENT)} WITH ORDINALITY e (desk, seq, trigger_id, hash, body, n)
     WHERE desk IN (TABLE won)
 )"""
 _SIDE_STATEMENTS = (
@@ -118,8 +128,8 @@ class PostgresStore(Store):
         async def commit() -> None:
             outcome: BatchResult = RuntimeError("The commit was cancelled.")
             try:
-                won = await self.read(*_statement(batch))
-                self.bell.ring()
+                if won := await self.read(*_statement(batch)):
+                    self.bell.ring()
                 outcome = {a.key for a in batch} - {key for (key,) in won}
             except Exception as error:
                 outcome = error
@@ -141,10 +151,11 @@ def _statement(batch: Sequence[Append]) -> tuple[str, *tuple[object, ...]]:
         for a in batch
         for last in a.entries[-1:]
     ]
-    sql, columns = _APPEND, [*zip(*events, strict=True), *zip(*heads, strict=True)]
+    sql, columns = _APPEND, _columns(events, _EVENT) + _columns(heads, _HEAD)
     for (statement, types), rows in zip(_SIDE_STATEMENTS, SideRows.of(batch), strict=True):
         if rows:
             first = len(columns) + 1
-            sql += f", side{first} AS ({statement.format(_of_winners(first, *types))})"
-            columns += zip(*rows, strict=True)
+            of_winners = f"SELECT * FROM {_unnest(first, types)} r (desk) WHERE desk IN (TABLE won)"
+            sql += f", side{first} AS ({statement.format(of_winners)})"
+            columns += _columns(rows, types)
     return f"{sql} TABLE won", *columns
