@@ -77,7 +77,7 @@ class SQLiteStore(Store):
             raise NotFoundError("store at", self.name)
         self._guard = FileGuard.attach(self.name, lambda: self._connect_both(create))
         if self._writer.pragma("user_version") == 1:
-            with self._guard, self._writer:
+            with self._guard:
                 self._upgrade(self._writer)
 
     def _connect_both(self, create: bool) -> None:
@@ -108,12 +108,21 @@ class SQLiteStore(Store):
         db.pragma("user_version", schema.FORMAT)
 
     def _upgrade(self, db: apsw.Connection) -> None:
+        if self._may_upgrade(db):
+            db.execute(
+                "VACUUM"
+            )  # format 1 left deleted text in free pages, out of an erase's reach
+        db.create_scalar_function("sha256_hex", _sha256_hex, 1)
+        with db:
+            if self._may_upgrade(db):
+                db.execute(migrations.SQLITE)
+
+    def _may_upgrade(self, db: apsw.Connection) -> bool:
         if db.pragma("user_version") != 1:  # another process was first
-            return
+            return False
         if runners := db.execute(migrations.LIVE_RUNNERS.format(now=self.NOW)).fetchall():
             raise migrations.in_use(self.name, [str(runner) for (runner,) in runners])
-        db.create_scalar_function("sha256_hex", _sha256_hex, 1)
-        db.execute(migrations.SQLITE)
+        return True
 
     async def close(self) -> None:
         self.home.check()
