@@ -12,19 +12,22 @@ import zlib
 
 BLOCK, WARN = 2, 1
 """Exit codes. On Stop, blocking would keep Claude going, so only the gate uses it."""
+WAKE = 75
+"""hooks.json turns it into the 2 that wakes Claude Code, so that no failure can start a turn."""
 
 
 def command() -> None:
     """The `midturn` command. It starts here, outside the package, whose import takes 0.2 s."""
-    if sys.argv[1:] == ["hook"]:
-        return main()
+    if sys.argv[1:] in (["hook"], ["hook", "--wait"]):
+        return main(wait="--wait" in sys.argv)
     from midturn.cli import main as cli
 
     return cli.main()
 
 
-def main() -> None:
-    if not os.environ.get("MIDTURN_DESK"):
+def main(*, wait: bool = False) -> None:
+    """With `wait`, stay until an idle Claude Code should be woken."""
+    if not os.environ.get("MIDTURN_DESK") or (wait and not _interactive()):
         return
     event = "PreToolUse"
     try:
@@ -33,15 +36,24 @@ def main() -> None:
         if not os.environ.get("MIDTURN_DB"):
             raise ValueError("MIDTURN_DESK is set, but MIDTURN_DB is not.")
         with _connect(str(data.get("session_id"))) as keeper:
-            keeper.sendall(json.dumps(data).encode() + b"\n")
+            keeper.sendall(json.dumps(data | {"wait": wait}).encode() + b"\n")
             answer = json.loads(keeper.makefile("rb").readline() or '{"error": "its keeper ended"}')
         if "error" in answer:
             raise ValueError(answer["error"])
     except Exception as error:
         print(f"midturn: {error}", file=sys.stderr)
         sys.exit(BLOCK if event == "PreToolUse" else WARN)
+    if "wake" in answer:
+        print(answer["wake"], file=sys.stderr)
+        sys.exit(WAKE)
     if answer:
         print(json.dumps(answer))
+
+
+def _interactive() -> bool:
+    """Anywhere else, Claude Code would hold its prompt until the waiting hook had ended."""
+    in_terminal = os.environ.get("CLAUDE_CODE_ENTRYPOINT") == "cli"
+    return in_terminal and os.environ.get("CLAUDE_CODE_SESSION_ATTENDED") == "1"
 
 
 def _connect(session: str) -> socket.socket:

@@ -1,6 +1,7 @@
 """A managed desk's conversation across connections, and what is left of it afterwards."""
 
 import asyncio
+import base64
 import json
 import os
 import re
@@ -8,17 +9,18 @@ import signal
 import subprocess
 import sys
 import tempfile
-from contextlib import asynccontextmanager, suppress
+from contextlib import aclosing, asynccontextmanager, suppress
 from pathlib import Path
 
 import pytest
 from claude_agent_sdk import InMemorySessionStore, project_key_for_directory
 
+from midturn import Delta
 from midturn.bus.bus import logs_of
 from midturn.bus.transcripts import erase_transcripts, prune_transcripts
 from midturn.claude import BusSessionStore, Desk
 from midturn.stores.transcripts import Key, TranscriptTable
-from midturn.testing import Call, ScriptedModel, Usage
+from midturn.testing import Call, Fail, Say, ScriptedModel, Usage
 from tests.support.claude_code import claude
 from tests.support.floor import (
     AGENTS,
@@ -133,9 +135,13 @@ async def test_model_is_sent_the_same_whether_or_not_the_desk_reconnects(desk):
         return re.findall(r"forgotten|KEPT|SUMMARY|toolu_\w+|1520|FILLED-7|> \w+", s.conversation)
 
     parallel = [quote(seconds=0.05), quote(), order(7)]
-    script = ["forgotten", quote(), ["KEPT", FULL], "<summary>SUMMARY</summary>", parallel]
+    script = ["forgotten", quote(), ["KEPT", FULL], "<summary>SUMMARY</summary>"]
     async with stage(desk, script) as s:
-        await s.visit("one", "two", "three", "four")
+        async with s.connected():
+            for text in ("one", "two", "three"):
+                await s.ask(text)
+            s.model.script = [*["used"] * len(s.model.requests), parallel]
+            await s.ask("four")
         connected = said()
         await s.visit("five")
         assert said() == [*connected, "> five"]
@@ -155,6 +161,26 @@ async def test_cli_is_given_only_the_live_context(inbox):
             sizes.append(len(await s.saved()))
         assert "OLD-REPLY" in await s.saved()
         assert sizes[2] - sizes[1] < 5000  # each connection also writes 10 kB that none needs
+
+
+async def test_turn_that_the_api_rejected_is_not_saved(desk):
+    async with stage(desk, lambda r: Fail(400) if SECRET in r.text else "fine") as s:
+        async with s.connected():
+            states = [(await s.ask(text)).state for text in ("hello", SECRET, "again")]
+        assert states == ["answered", "failed", "answered"]
+        assert SECRET not in await s.saved()
+
+
+async def test_cancelled_turn_keeps_its_picture_half_answer_and_results(desk):
+    async with stage(desk, [order(7), Say(["Half an answer", "never"], 600)]) as s:
+        async with s.connected(), aclosing(desk.watch()) as live:
+            receipt = await s.send("where is this?", attachments=[png()])
+            await anext(item async for item in live if isinstance(item, Delta))
+            await desk.cancel()
+            await final(desk, receipt)
+        await s.visit("go on")
+        kept = (base64.b64encode(png().data).decode(), "Half an answer", "tool_result")
+        assert [s.conversation.count(text) for text in kept] == [1] * 3
 
 
 async def test_no_local_copy_outlives_its_connection(desk):
@@ -229,6 +255,17 @@ async def test_runner_that_has_lost_the_desk_saves_nothing(inbox):
         table, key = TranscriptTable(logs_of(inbox.bus).store), Key(inbox.name, "late")
         await table.append_as((await s.event("claimed")).payload["runner"], key, [SECRET], 0)
         assert SECRET not in await s.saved()
+
+
+async def test_erasing_under_a_running_desk_leaves_nothing_and_the_desk_goes_on(desk):
+    async with stage(desk, [SECRET, [SECRET, quote(hold=True)]]) as s, s.connected():
+        await s.ask("hello")
+        await s.send(SECRET)
+        await s.during("quote")
+        await desk.erase(sender="asha")
+        assert (await s.ask("again")).state == "answered"
+        assert SECRET not in s.conversation + await s.saved()
+        assert s.files_with(SECRET.encode()) == []
 
 
 async def test_desk_goes_on_from_the_log_when_a_prune_takes_part_of_its_conversation(inbox):

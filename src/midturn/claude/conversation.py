@@ -35,9 +35,6 @@ from midturn.stores.transcripts import Key, TranscriptTable
 from midturn.turn.runner import Runner
 from midturn.values.events import EventKind
 
-RECAP_EVENTS = 1000
-"""How far before the checkpoint a recap reaches when the transcript is gone."""
-
 
 class Conversation:
     """One connection's part of it: `resume`, connect, `save` after turns, disconnect, `close`."""
@@ -60,7 +57,7 @@ class Conversation:
         """
         await self._table.note_copies(desk_key(self._runner.desk), self._copies)
         latest = self._runner.journal.state.checkpoint
-        floor = max(latest.seq - RECAP_EVENTS, 0)
+        floor = max(latest.seq - finalizer.RECAP_EVENTS, 0)
         found, entries = (None, []) if afresh else await self._find(latest, floor)
         after = None if found == latest or not latest.session_id else found.seq if found else floor
         await self._runner.commit(partial(self._rewind, after=after))
@@ -77,11 +74,19 @@ class Conversation:
         return replace(options, resume=str(self._file), resume_session_at=found.entry_id)
 
     async def save(self) -> None:
-        """If this fails, the next save or the next connection's recap makes up for it."""
+        """Save the turn that has just ended, if the log has made it the checkpoint.
+
+        If this fails, the next save or the next connection's recap makes up for it.
+        """
+        checkpoint = self._runner.journal.state.checkpoint
+        if checkpoint.session_id != self._session:
+            return
         try:
             for subpath, path in (await asyncio.to_thread(self._transcripts)).items():
                 offset = self._saved_to.get(path, 0)
                 entries, offset = await asyncio.to_thread(messages_after, path, offset)
+                if not subpath and all(e.get("uuid") != checkpoint.entry_id for e in entries):
+                    return
                 if entries and self._runner.owns:
                     await self._saved.append(self._session, subpath, entries)
                     self._saved_to[path] = offset

@@ -10,7 +10,7 @@ from contextlib import AsyncExitStack, suppress
 from pathlib import Path
 
 from midturn.base.errors import MidturnError
-from midturn.base.tasks import stop
+from midturn.base.tasks import stop, uninterrupted
 from midturn.bus.bus import EventBus, logs_of
 from midturn.inbox.inbox import SteeringInbox, runner_of
 from midturn.plugin.session import Session
@@ -58,8 +58,13 @@ class Keeper:
     async def _answer(self, line: bytes) -> Json:
         try:
             data = json.loads(line)
+            if data.get("wait"):
+                text = await (await self._open()).wait_for_work()
+                return {"wake": text} if text else {}
             self._ended = data["hook_event_name"] == "SessionEnd"
-            return await (await self._open()).handle(data)
+            answer = (await self._open()).handle(data)
+            may_be_held = data["hook_event_name"] == "PreToolUse"
+            return await (answer if may_be_held else uninterrupted(answer))
         except Exception as error:
             return {"error": str(error) if isinstance(error, MidturnError) else repr(error)}
 
@@ -70,8 +75,9 @@ class Keeper:
                 bus = EventBus(os.environ["MIDTURN_DB"], create=False)
                 inbox = SteeringInbox(bus, os.environ["MIDTURN_DESK"])
                 await self._stack.enter_async_context(bus)
-                self._stack.enter_context(logs_of(bus).leases.holding(runner_of(inbox).id))
-                self._session = Session(inbox, _tools("READ_ONLY"), _tools("APPROVE"))
+                runner = runner_of(inbox)
+                self._stack.enter_context(logs_of(bus).leases.holding(runner.id))
+                self._session = Session(runner, _tools("READ_ONLY"), _tools("APPROVE"))
             return self._session
 
 
