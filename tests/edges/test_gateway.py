@@ -169,7 +169,7 @@ def test_schemathesis_finds_no_server_error(path, tmp_path):
                 *command,
                 *("--header", f"Authorization: Bearer {TOKEN}", "--checks", checks),
                 *("--seed", "1", "--max-examples", "10", "--phases", "coverage,fuzzing"),
-                *("--exclude-path-regex", "/events$"),  # they never end
+                *("--exclude-path-regex", "/(events|chat|stream|ag-ui)$"),  # they never end
             ],
             cwd=tmp_path,
             capture_output=True,

@@ -3,15 +3,13 @@
 import os
 from collections.abc import Iterable
 from importlib.metadata import version
-from typing import Any
 
 from fastapi import FastAPI
 from fastapi.middleware.cors import CORSMiddleware
-from pydantic.json_schema import models_json_schema
 
 from midturn.base.errors import InvalidInputError
 from midturn.bus.bus import EventBus
-from midturn.server import bodies, chat, pages, problems
+from midturn.server import bodies, chat, openapi, pages, problems
 from midturn.server.board import Board
 from midturn.server.callers import Authorize, bearer
 from midturn.server.guard import Guard
@@ -56,11 +54,9 @@ def create_app(
             raise InvalidInputError("The gateway needs token=, MIDTURN_TOKEN or authorize=.")
         authorize = bearer(token)
     console = pages.routes()
-    app = _Gateway(
+    app = openapi.DescribedApp(
         title="midturn",
         version=version("midturn"),
-        docs_url=None,  # those pages load scripts from other hosts
-        redoc_url=None,
         exception_handlers=problems.HANDLERS,
         routes=[*(route for router in ROUTERS for route in router.routes), *console],
     )
@@ -72,7 +68,7 @@ def create_app(
         authorize=authorize,
         hosts=hosts,
         origins=origins,
-        public={"/openapi.json", *(route.path for route in console)},
+        public={openapi.PATH, *(route.path for route in console)},
         uploads=app.state.uploads,
     )
     if origins:
@@ -85,16 +81,3 @@ def create_app(
             expose_headers=["Retry-After"],
         )
     return app
-
-
-class _Gateway(FastAPI):
-    def openapi(self) -> dict[str, Any]:
-        """FastAPI sees neither the guard's authentication nor the bodies that routes read."""
-        schema = super().openapi()
-        _, described = models_json_schema(
-            [(model, "validation") for model in bodies.DESCRIBED],
-            ref_template="#/components/schemas/{model}",
-        )
-        schema["components"]["schemas"] |= described["$defs"]
-        schema["components"]["securitySchemes"] = {"bearer": {"type": "http", "scheme": "bearer"}}
-        return schema | {"security": [{"bearer": []}]}

@@ -83,7 +83,7 @@ DOCUMENTED: dict[int | str, dict[str, Any]] = {
     status: {
         "description": ", ".join(code for code in STATUS if STATUS[code] == status)
         or "bad_request",
-        "content": {MEDIA_TYPE: {"schema": Problem.model_json_schema()}},
+        "content": {MEDIA_TYPE: {"schema": {"$ref": "#/components/schemas/Problem"}}},
     }
     for status in sorted({400, *STATUS.values()})
 }
