@@ -35,6 +35,8 @@ Recipe = ClaudeAgentOptions | Desk | None
 Factory = Callable[[str], Recipe | Awaitable[Recipe]]
 
 SCAN_SECONDS = 0.25
+STALE_SECONDS = 1.0
+"""The longest that a due timer goes unnoticed."""
 AHEAD = 64
 """For how many desks the factory may be asked before they have a place."""
 SHARE_SECONDS = 1.0
@@ -116,15 +118,20 @@ class Worker:
     # Finding work
 
     async def _scan(self) -> None:
+        """A busy store is not read after every commit, nor a long list of desks on every round."""
         head, table = self._logs.changes.head(None), LeaseTable(self._logs.store)
+        seen, cost, stale_at = (0, set[str]()), 0.0, 0.0
         while True:
-            seen, started = head.value, time.monotonic()
-            owners = await patiently(partial(table.desks_with_work, datetime.now(UTC)))
-            cost = time.monotonic() - started
-            self._line_up(owners, await patiently(self._logs.leases.living))
-            # A busy store is not scanned after every commit, nor a big one all the time.
-            await asyncio.sleep(pause := min(max(0.01, 10 * cost), SCAN_SECONDS))
-            if head.value == seen:
+            position, living = head.value, await patiently(self._logs.leases.living)
+            if (position, living) != seen or time.monotonic() >= stale_at:
+                seen, started = (position, living), time.monotonic()
+                owners = await patiently(partial(table.desks_with_work, datetime.now(UTC)))
+                self._line_up(owners, living)
+                cost = time.monotonic() - started
+                stale_at = started + min(50 * cost, STALE_SECONDS)
+            self._changed.set()
+            await asyncio.sleep(pause := min(max(0.01, 5 * cost), SCAN_SECONDS))
+            if head.value == position:
                 with suppress(TimeoutError):
                     async with asyncio.timeout(SCAN_SECONDS - pause):
                         await head.woken()
@@ -135,7 +142,6 @@ class Worker:
         ours = {*self._asking, *self._ready, *self._places.visits}
         self._line.update(name for name in unserved if name not in ours)
         self._share = len(owners) / max(1, sum(name.startswith(WORKER) for name in living))
-        self._changed.set()
 
     async def _ask_factory(self, ticket: Ticket) -> None:
         try:

@@ -27,7 +27,8 @@ RINGS = "midturn"
 OUTBOX_BYTES = 1024 * 1024
 PADDING = 128
 """Packets are padded to a multiple of this, or their sizes would give away those of the words."""
-RECONNECT_SECONDS = 0.1
+QUICK_TRIES = 30
+"""After a break, so many tries to connect come quickly enough to keep this process's desks."""
 GRACE_SECONDS = 0.3
 """How long a living process that has lost its connection has to get its lock back."""
 PING_SECONDS = 30
@@ -49,6 +50,7 @@ class Notifier:
         self._unannounced = False
         self._outbox: list[tuple[str, bytes]] = []
         self._outbox_bytes, self._posted = 0, asyncio.Event()
+        self._breaks = 0
         self._dead: set[str] = set()
 
     def ring(self) -> None:
@@ -75,7 +77,8 @@ class Notifier:
             with suppress(StoreUnavailableError):
                 async with self._pool.apart() as connection:
                     await self._serve(connection, connected, hear)
-            await asyncio.sleep(RECONNECT_SECONDS)
+            self._breaks += 1
+            await asyncio.sleep(0.1 if self._breaks <= QUICK_TRIES else 1)
 
     async def _serve(
         self, connection: Any, connected: Callable[[], None], hear: Callable[[bytes], None]
@@ -97,6 +100,7 @@ class Notifier:
             cipher = AESSIV(hmac.digest(secret.encode(), b"\0packets", "sha512"))
             for channel in (RINGS, _channel(None), _channel(self.address)):
                 await connection.add_listener(channel, notified)
+        self._breaks = 0
         connected()
         await race(broken.wait(), self._send_outbox(connection, cipher))
 
