@@ -205,9 +205,8 @@ async def test_standby_takes_over_when_the_owner_closes(location):
             await owner.send("first")
             async with owner.turn():
                 waiting = asyncio.create_task(next_text())
-                await owner.send("second")
                 assert not (await asyncio.wait([waiting], timeout=0.2))[0]
-        assert await waiting == "second"
+        assert await waiting == "first"  # no model was asked, so it is still open
 
 
 async def test_session_store_conforms_to_the_sdk(bus):
