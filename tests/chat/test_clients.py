@@ -106,6 +106,7 @@ async def test_approval_and_rejection(desk, connect):
         chat = await connect(s)
         await chat.do("send", "buy")
         assert (await chat.idle()).lines[-1] == "order(500): asks"
+        assert (await chat.idle()).waiting[-1] is None
         await chat.do("decide", False, "too many")
         await chat.until(lambda shown: shown.idle and "order(50): asks" in shown.lines)
         assert ("too many" in s.conversation, s.broker.orders) == (True, [])

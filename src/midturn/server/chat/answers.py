@@ -60,7 +60,7 @@ class Answers:
         self._in_turn = self._superseded = False
         self._awaited = span.awaited
         """Until its outcome has been shown."""
-        self._reason: str | None = None
+        self._waiting: Waiting | None = None
 
     async def parts(self) -> AsyncGenerator[Part, None]:
         """Yield what the viewer is shown, until the span is over or they are asked something."""
@@ -69,15 +69,16 @@ class Answers:
                 for part in await self._parts_of(item):
                     yield part
                     if isinstance(part, Ask | Lost):
+                        yield Waiting(None)
                         return
                 if isinstance(item, Delta) or item.seq < self._span.last:
                     continue
                 if self._is_over():
                     break
-                if (reason := (await self._inbox.overview()).reason) != self._reason:
-                    self._reason = reason
-                    yield Waiting(reason)
-        if self._reason:
+                if (waiting := Waiting((await self._inbox.overview()).reason)) != self._waiting:
+                    self._waiting = waiting
+                    yield waiting
+        if not self._superseded:
             yield Waiting(None)
         for part in self._last_parts():
             yield part
