@@ -21,7 +21,7 @@ async def aged_desk(path, turns):
     """A desk that has run this many turns, and was last compacted half a cycle ago."""
 
     def script(request):
-        model.requests.clear()
+        del model.requests[:-1]
         return [TEXT, Usage(990_000)] if full else TEXT
 
     async with ScriptedModel(script) as model, EventBus(path) as bus:
@@ -40,6 +40,7 @@ async def resume(inbox, model):
     async with running(Desk(inbox, model.options()).run()):
         await inbox.wait(receipt.trigger_id)
         seconds = time.perf_counter() - started
+        assert model.requests[-1].text.count(TEXT.strip()) > COMPACT_EVERY // 2, "it did not resume"
         clis = [child for child in psutil.Process().children() if child.name() == "claude"]
         return seconds, sum(megabytes(cli.pid) for cli in clis)
 

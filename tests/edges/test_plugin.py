@@ -14,7 +14,7 @@ from click.testing import CliRunner
 from midturn.cli.main import cli
 from midturn.testing import Call, Fail, Usage
 from tests.support import claude_code
-from tests.support.claude_code import HELD, ROOT, place
+from tests.support.claude_code import DELEGATE, HELD, ROOT, place
 from tests.support.command import MIDTURN
 from tests.support.floor import png
 
@@ -184,8 +184,7 @@ async def test_pin_and_open_instruction_are_quoted_again_after_a_compaction(clau
 
 async def test_subagents_compaction_leaves_the_main_turn_alone(claude, desk):
     receipt = await desk.send("make it 50")
-    task = Call("Agent", {"description": "work it", "prompt": "Work the order."})
-    async with claude([task, place(0), *COMPACTION, place(50), "placed", "Bought."]) as s:
+    async with claude([DELEGATE, place(0), *COMPACTION, place(50), "placed", "Bought."]) as s:
         assert await s.orders() == ["0", "50"]
         assert (await desk.status(receipt.trigger_id)).reply == "Bought."
         assert await s.payloads("compacted") == []

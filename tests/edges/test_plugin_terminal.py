@@ -9,9 +9,9 @@ from functools import partial
 import pytest
 
 from midturn.inbox.inbox import runner_of
-from midturn.testing import Call, Fail, Say
+from midturn.testing import Fail, Say
 from tests.support import claude_code
-from tests.support.claude_code import HELD, place
+from tests.support.claude_code import DELEGATE, HELD, place
 from tests.support.floor import final, png
 
 pytestmark = pytest.mark.skipif(not shutil.which("tmux"), reason="tmux is not installed")
@@ -108,11 +108,18 @@ async def test_prompt_typed_during_a_turn_leaves_its_message_open(claude):
         assert s.placed() == ["50"]
 
 
-async def test_subagent_works_within_its_turn(claude):
-    task = Call("Agent", {"description": "work it", "prompt": "Work the order."})
-    async with claude([task, place(50), "the helper's report", "Bought."]) as s:
+async def test_subagent_works_within_its_turn_once_background_tasks_are_off(claude):
+    script = [DELEGATE, place(50), "the helper's report", "Bought."]
+    async with claude(script, CLAUDE_CODE_DISABLE_BACKGROUND_TASKS="1") as s:
         assert (await final(s.inbox, await s.send("buy 50"))).reply == "Bought."
         assert s.placed() == ["50"]
+
+
+async def test_subagent_that_would_outlive_its_turn_is_denied_with_the_cure(claude):
+    async with claude([DELEGATE]) as s:
+        await final(s.inbox, await s.send("buy 50"))
+        assert await s.payloads("agent_started") == []
+        assert "CLAUDE_CODE_DISABLE_BACKGROUND_TASKS=1" in s.requests[-1].text
 
 
 async def test_call_refused_at_the_permission_prompt_is_not_unknown(claude):

@@ -163,6 +163,17 @@ async def test_cli_is_given_only_the_live_context(inbox):
         assert sizes[2] - sizes[1] < 5000  # each connection also writes 10 kB that none needs
 
 
+async def test_saving_goes_on_when_the_cli_trims_its_own_file(desk):
+    script = [*["x " * 1_400_000] * 2, ["full", FULL], "<summary>THE-SUMMARY</summary>"]
+    async with stage(desk, script) as s:
+        async with s.connected(env={"CLAUDE_CODE_TRANSCRIPT_LOCAL_GC": "1"}):
+            for text in ("one", "two", "three", "four", "five"):
+                await s.ask(text)
+            assert s.files_with(b"THE-SUMMARY")[0].stat().st_size < 1_000_000
+        await s.visit("six")
+        assert [t in s.conversation for t in ("THE-SUMMARY", "> five")] == [True, True]
+
+
 async def test_turn_that_the_api_rejected_is_not_saved(desk):
     async with stage(desk, lambda r: Fail(400) if SECRET in r.text else "fine") as s:
         async with s.connected():

@@ -14,6 +14,7 @@ from tests.support.floor import Broker, Scene
 
 ROOT = Path(__file__).parents[2]
 TOOLS = ("--tools", "Bash,Agent", "--permission-mode", "default")
+DELEGATE = Call("Agent", {"description": "work it", "prompt": "Work the order."})
 HELD = Call("Bash", {"command": "until [ -e go ]; do sleep 0.02; done"})
 """Runs until the test calls `go`."""
 

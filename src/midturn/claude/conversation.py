@@ -26,7 +26,7 @@ from claude_agent_sdk import (
 from midturn.base.names import desk_key
 from midturn.base.tasks import log
 from midturn.bus.bus import logs_of
-from midturn.hooks.transcript import Entry, began, live_context, messages_after
+from midturn.hooks.transcript import Entry, Mark, began, live_context, messages_after
 from midturn.rules import finalizer
 from midturn.rules.draft import Draft
 from midturn.rules.state import Checkpoint
@@ -47,7 +47,7 @@ class Conversation:
         self._sessions = Sessions(logs_of(runner.bus).marker(runner.desk), desk_key(runner.desk))
         self._session = self._sessions.new()
         self._file: Path | None = None
-        self._saved_to: dict[Path, int] = {}
+        self._saved_to: dict[Path, Mark] = {}
 
     async def resume(self, *, afresh: bool) -> ClaudeAgentOptions:
         """Options that resume at the last saved turn. The log learns where that is.
@@ -70,7 +70,7 @@ class Conversation:
             return replace(options, session_id=self._session)
         lines = map(json.dumps, entries)
         self._file = await asyncio.to_thread(self._copies.put_transcript, self._session, lines)
-        self._saved_to[self._file] = self._file.stat().st_size
+        self._saved_to[self._file] = Mark(found.entry_id)
         return replace(options, resume=str(self._file), resume_session_at=found.entry_id)
 
     async def save(self) -> None:
@@ -83,13 +83,13 @@ class Conversation:
             return
         try:
             for subpath, path in (await asyncio.to_thread(self._transcripts)).items():
-                offset = self._saved_to.get(path, 0)
-                entries, offset = await asyncio.to_thread(messages_after, path, offset)
+                mark = self._saved_to.get(path, Mark())
+                entries, mark = await asyncio.to_thread(messages_after, path, mark)
                 if not subpath and all(e.get("uuid") != checkpoint.entry_id for e in entries):
                     return
                 if entries and self._runner.owns:
                     await self._saved.append(self._session, subpath, entries)
-                    self._saved_to[path] = offset
+                    self._saved_to[path] = mark
         except Exception as error:
             log.warning("Desk %r could not save its transcript: %r", self._runner.desk, error)
 

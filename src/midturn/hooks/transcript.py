@@ -5,7 +5,7 @@ from collections.abc import AsyncIterator, Container, Iterator
 from contextlib import suppress
 from datetime import datetime
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 Entry = dict[str, Any]
 
@@ -23,26 +23,41 @@ def began(entries: list[Entry]) -> datetime:
     return datetime.fromisoformat(next(filter(is_message, entries))["timestamp"])
 
 
-def read_from(path: Path, offset: int) -> Iterator[tuple[Entry, int]]:
-    """Each whole entry that follows `offset` in a file, with the offset of its end."""
+class Mark(NamedTuple):
+    """An entry, and where it was last seen. The CLI may rewrite the file after a compaction."""
+
+    uuid: str | None = None
+    offset: int = 0
+
+
+def _entries(path: Path, offset: int) -> Iterator[tuple[Entry, Mark]]:
     with suppress(FileNotFoundError), path.open("rb") as file:
         file.seek(offset)
         for line in file:
-            offset += len(line)
             with suppress(ValueError):
-                if line.endswith(b"\n"):
-                    yield json.loads(line), offset
+                if line.endswith(b"\n") and isinstance(entry := json.loads(line), dict):
+                    yield entry, Mark(entry.get("uuid"), offset)
+            offset += len(line)
 
 
-def messages_after(path: Path, offset: int) -> tuple[list[Entry], int]:
-    """The entries from `offset` to the file's last message, and the offset of their end.
+def entries_after(path: Path, mark: Mark) -> Iterator[tuple[Entry, Mark]]:
+    """Each whole entry that follows `mark`, or all if the file no longer holds that one."""
+    for offset in (mark.offset, 0) if mark.uuid else ():
+        rest = _entries(path, offset)
+        if any(seen.uuid == mark.uuid for _, seen in rest):
+            return rest
+    return _entries(path, 0)
+
+
+def messages_after(path: Path, mark: Mark) -> tuple[list[Entry], Mark]:
+    """The entries from `mark` to the file's last message, and the mark of that.
 
     What trails that message matters only if this CLI goes on, and then comes with the next lot.
     """
-    found = [(entry, end) for entry, end in read_from(path, offset) if is_needed(entry)]
+    found = [(entry, seen) for entry, seen in entries_after(path, mark) if is_needed(entry)]
     while found and not is_message(found[-1][0]):
         found.pop()
-    return [entry for entry, _ in found], found[-1][1] if found else offset
+    return [entry for entry, _ in found], found[-1][1] if found else mark
 
 
 async def live_context(

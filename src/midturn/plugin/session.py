@@ -15,7 +15,7 @@ from midturn.base.tasks import patiently
 from midturn.hooks.hooks import Hooks
 from midturn.hooks.protocol import context, denial, pre_tool_use
 from midturn.hooks.tools import ToolPolicy
-from midturn.plugin.terminal import Printer, idle_since, shown
+from midturn.plugin.terminal import FOREGROUND, Printer, always_backgrounds, idle_since, shown
 from midturn.plugin.transcript import Transcript
 from midturn.rules import controls, finalizer, frame, handover, starting
 from midturn.rules.draft import Draft
@@ -35,6 +35,7 @@ RECAP_CHARS = 2000
 WAKE = "The desk has a message, which follows under its header."
 WAKE_SECONDS = 5
 """How long a wake may take to become a prompt, before another is sent."""
+NEEDS_FOREGROUND = f"Subagents work here only if Claude Code is started with {FOREGROUND}=1."
 LOOK_EVERY = timedelta(seconds=0.2)
 INTERRUPTED = Ending("halted", "it was interrupted in Claude Code", intact=False)
 
@@ -149,9 +150,11 @@ class Session:
             if main:
                 self._heard(data, await self._transcript.said_before_call(data["tool_use_id"]))
         self._tools.know_tools({*self._transcript.tools, data["tool_name"]})
-        output = await self._hooks.pre_tool_use(data, Veto("unread") if self._untold else None)
-        if data["tool_name"] in ("Agent", "Task") and not output:
-            # One in the background would outlive the turn, and have all its calls refused.
+        # A subagent in the background would outlive the turn, and have all its calls refused.
+        delegates = data["tool_name"] in ("Agent", "Task")
+        veto = Veto("background", NEEDS_FOREGROUND) if delegates and always_backgrounds() else None
+        output = await self._hooks.pre_tool_use(data, Veto("unread") if self._untold else veto)
+        if delegates and not output:
             return pre_tool_use(updatedInput=data["tool_input"] | {"run_in_background": False})
         return output
 

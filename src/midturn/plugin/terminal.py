@@ -10,6 +10,7 @@ from midturn.rules.frame import TAG
 from midturn.stores.copies import Copies
 from midturn.values.payloads import Json
 
+FOREGROUND = "CLAUDE_CODE_DISABLE_BACKGROUND_TASKS"
 SETTLE_SECONDS = 0.3
 """A turn's last hook can come a moment after Claude Code has gone idle."""
 
@@ -20,6 +21,12 @@ def shown(output: Json) -> Json:
         return output
     unmarked = re.sub(r"(?m)^\[midturn \w+\]", TAG, text)
     return output | {"systemMessage": visible(unmarked, keep="\n")}
+
+
+def always_backgrounds() -> bool:
+    """In a terminal, a subagent runs in the background whatever its call says."""
+    turned_off = os.environ.get(FOREGROUND, "").strip().lower() in ("1", "true", "yes", "on")
+    return os.environ.get("CLAUDE_CODE_SESSION_ATTENDED") == "1" and not turned_off
 
 
 def idle_since(moment: float) -> bool:

@@ -4,10 +4,9 @@ import asyncio
 import time
 from collections import deque
 from collections.abc import Callable
-from contextlib import suppress
 from pathlib import Path
 
-from midturn.hooks.transcript import Entry, read_from
+from midturn.hooks.transcript import Entry, Mark, entries_after
 
 LAG_SECONDS = 1
 """How long to wait for an entry. Claude Code writes about ten times a second."""
@@ -17,7 +16,7 @@ class Transcript:
     def __init__(self) -> None:
         self.tools: set[str] = set()
         self._path: Path | None = None
-        self._offset = 0
+        self._mark = Mark()
         self._kept = True
         """False while Claude Code seems to keep no transcript."""
         self._unsaid: deque[Entry] = deque()
@@ -29,7 +28,7 @@ class Transcript:
     async def follow(self, path: str | None) -> None:
         """What a file holds at first was said before this session ran the desk."""
         if path and Path(path) != self._path:
-            self._path, self._offset = Path(path), 0
+            self._path, self._mark = Path(path), Mark()
             await self.said()
 
     async def said(self) -> list[str]:
@@ -70,15 +69,12 @@ class Transcript:
         while not done() and time.monotonic() < deadline:
             await asyncio.sleep(0.01)
             await self._read()
-        self._kept = self._offset > 0
+        self._kept = self._mark.uuid is not None or (self._kept and done())
 
     async def _read(self) -> None:
         def read(path: Path) -> None:
-            with suppress(FileNotFoundError):
-                if path.stat().st_size < self._offset:  # it was erased, and has begun again
-                    self._offset = 0
-            for entry, end in read_from(path, self._offset):
-                self._offset = end
+            for entry, mark in entries_after(path, self._mark):
+                self._mark = mark if mark.uuid else self._mark
                 self._note(entry)
 
         if self._path:
