@@ -193,7 +193,7 @@ async def test_pins_timers_topics_and_records_have_commands(desk):
         assert result.returncode == 0, result.err
     shown = (await midturn("status", "equities")).out
     assert 'pin "size" by asha until 2035-01-01 09:1' in shown
-    assert "not before 2035-01-01 15:20:00.000 IST" in shown
+    assert "2035-01-01 15:20:00 IST" in shown
     assert [text in shown for text in ("WIPRO", "at 1500", "at 1501")] == [False, False, True]
     events = (await midturn("events", "equities")).out
     assert 'asha: limit {"by": "risk"}' in events

@@ -2,6 +2,7 @@
 
 import asyncio
 import json
+import os
 import sys
 from pathlib import Path
 from typing import Any
@@ -10,7 +11,7 @@ import click
 from pydantic import TypeAdapter
 
 from midturn.base.errors import InvalidInputError, TooLargeError
-from midturn.base.validation import parse, storable
+from midturn.base.validation import parse
 from midturn.cli.common import TIMED_OUT, Output, desk_command, sender_option
 from midturn.cli.summaries import status_lines
 from midturn.cli.timeline import clock, describe_call
@@ -68,7 +69,7 @@ async def send(
             status = await inbox.wait(receipt.trigger_id)
     except TimeoutError:
         status = await inbox.status(receipt.trigger_id)
-    out.show(status, *status_lines(status, desk.settings.timezone))
+    out.show(status, *status_lines(status))
     return int(status.state != "answered") if status.final else TIMED_OUT
 
 
@@ -90,7 +91,8 @@ def _read_file(path: Path, limit: int, encoding: str) -> Attachment:
     if len(data) > limit:
         size = max(path.stat().st_size, len(data))
         raise TooLargeError("max_attachment_bytes", size, limit, path.name)
-    fields = {"name": storable(path.name), "media_type": f";charset={encoding}", "data": data}
+    name = os.fsencode(path.name).decode(errors="replace")  # UTF-8, whatever the locale
+    fields = {"name": name, "media_type": f";charset={encoding}", "data": data}
     return parse(TypeAdapter(Attachment), fields)
 
 

@@ -6,7 +6,7 @@ from midturn.cli.timeline import because, clock, describe_call, quoted, short
 from midturn.values.views import Hold, Overview, Status
 
 
-def status_lines(status: Status, zone: str | None) -> Iterator[str]:
+def status_lines(status: Status) -> Iterator[str]:
     yield f"{status.trigger_id} {status.state}: {status.sender} {short(status.text)}"
     if status.edited_by:
         yield f"  edited by {status.edited_by}"
@@ -14,8 +14,6 @@ def status_lines(status: Status, zone: str | None) -> Iterator[str]:
         yield f"  attached: {file.get('name', file['media_type'])}, {file['size']:,} bytes"
     if status.transcript:
         yield f"  transcript: {short(status.transcript, 500)}"
-    if status.not_before and not status.final:
-        yield f"  not before {clock(status.not_before, zone)}"
     output = None if status.output is None else quoted(status.output)
     for text in (status.reason, status.reply, output):
         yield from (f"  {line}" for line in (text or "").splitlines())
@@ -64,4 +62,4 @@ def desk_lines(desk: Overview) -> Iterator[str]:
         until = f" until {clock(pin.expires_at, zone)}" if pin.expires_at else ""
         yield f"pin {quoted(pin.replaces)} by {pin.sender}{until}: {quoted(pin.text)}"
     for waiting in desk.pending:
-        yield from status_lines(waiting, zone)
+        yield from status_lines(waiting)

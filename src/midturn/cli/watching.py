@@ -38,11 +38,11 @@ async def status(target: SteeringInbox | Floor, out: Output, message: str | None
         for desk in floor.desks:
             lines += [headline(desk), *(f"  {line}" for line in own_lines(desk))]
         return out.show(floor, *lines)
-    desk = await target.overview()
     if not message:
+        desk = await target.overview()
         return out.show(desk, *desk_lines(desk))
     found = await target.status(message)
-    return out.show(found, *status_lines(found, desk.settings.timezone))
+    return out.show(found, *status_lines(found))
 
 
 class _Writing:
