@@ -25,7 +25,7 @@ async def test_same_key_gives_the_first_receipt_even_after_a_restart(location):
         inbox = SteeringInbox(bus, "equities")
         first = await inbox.send("buy 50", key="click-17")
         async with inbox.turn():
-            pass
+            await inbox.confirm()
     async with EventBus(location) as bus:
         inbox = SteeringInbox(bus, "equities")
         assert await inbox.send("buy 50", key="click-17") == first
@@ -42,7 +42,7 @@ async def test_racing_sends_with_one_key_store_one_message(inbox, location):
 
 
 async def test_one_past_the_cap_is_refused_and_crowds_out_nothing(inbox):
-    sends = [inbox.send(f"alert {n}", source="feed") for n in range(101)]
+    sends = [inbox.send(f"alert {n}", source="feed", mode="follow_up") for n in range(101)]
     *accepted, refused = await asyncio.gather(*sends, return_exceptions=True)
     assert isinstance(refused, InboxFullError)
     assert (refused.mode, refused.limit) == ("follow_up", 100)
@@ -60,6 +60,7 @@ async def test_edit_keeps_the_original_and_is_refused_once_handed(inbox):
         assert turn.prompt.endswith("> buy 50")
         with pytest.raises(NotWaitingError, match="handed"):
             await inbox.retract(receipt.trigger_id)
+        await inbox.confirm()
     with pytest.raises(NotWaitingError, match="answered"):
         await inbox.edit(receipt.trigger_id, "buy 5")
     with pytest.raises(NotFoundError):
@@ -81,6 +82,7 @@ async def test_priority_discard_and_retract_decide_what_runs(inbox):
     while await inbox.pending():
         async with inbox.turn() as turn:
             ran.append(turn.trigger.text)
+            await inbox.confirm()
     assert ran == ["a3", "a1", "a4"]
 
 
@@ -112,6 +114,7 @@ async def test_send_that_races_with_the_finalizer_is_never_stranded(inbox, locat
         for n in range(30):
             async with asyncio.timeout(10), inbox.turn() as turn:
                 assert turn.trigger.text == str(n)
+                await inbox.confirm()
                 await sending
                 sending = asyncio.create_task(frontend.send(str(n + 1)))
                 await asyncio.sleep(n % 3 / 2000)

@@ -75,7 +75,8 @@ async def test_kill_during_an_order_blocks_orders_until_its_outcome_is_settled(
         told = (await s.model.heard("and 1 more")).text
         assert all(t in told for t in ("> buy 500", "outcome is unknown", "not being run again"))
         assert ("FILLED-500" in told) == reconcile
-        await s.inbox.resume()
+        for call in (await s.inbox.overview()).unknown:
+            await s.inbox.reconcile(call.call_id, "It was filled.")
         await s.send("and 2 more")
         await s.states()
         assert s.orders() == ([1, 2, 500] if reconcile else [2, 500])

@@ -4,8 +4,9 @@ import asyncio
 import io
 import uuid
 from collections import defaultdict
-from contextlib import aclosing, asynccontextmanager, suppress
+from contextlib import AsyncExitStack, aclosing, asynccontextmanager, suppress
 from dataclasses import dataclass, field
+from datetime import UTC, datetime, timedelta
 
 from claude_agent_sdk import AgentDefinition, ClaudeSDKClient, create_sdk_mcp_server, tool
 from PIL import Image
@@ -17,7 +18,7 @@ from midturn.testing import Call, ScriptedModel
 ORDER, QUOTE, FAIL = "mcp__broker__order", "mcp__broker__quote", "mcp__broker__fail"
 NEWER, OLDER = "claude-opus-5-6", "claude-sonnet-4-5"
 AGENTS = {"tools": ["Agent"], "agents": {"helper": AgentDefinition("Works orders", "THE-HELPER")}}
-STEERING = ("read_only", "approve", "transcribe", "reconcile")
+STEERING = ("read_only", "approve", "transcribe", "reconcile", "context")
 
 
 def quote(hold=False, seconds=0):
@@ -47,8 +48,12 @@ def two_agents(main, helper):
     return lambda request: next(helper if from_helper(request) else main, "done")
 
 
-def png():
-    Image.new("RGB", (8, 8), "teal").save(buffer := io.BytesIO(), "PNG")
+def soon(seconds):
+    return datetime.now(UTC) + timedelta(seconds=seconds)
+
+
+def png(red=0):
+    Image.new("RGB", (8, 8), (red, 128, 128)).save(buffer := io.BytesIO(), "PNG")
     return Attachment(media_type="image/png", data=buffer.getvalue())
 
 
@@ -141,6 +146,17 @@ class Scene:
         self.receipts.append(await self.inbox.send(text, **{"sender": "asha"} | fields))
         return self.receipts[-1]
 
+    async def restart(self, lose=None):
+        """Drain the runner and start another. In between, the call `lose` gets no answer."""
+        self.task.cancel()
+        await asyncio.wait([self.task])
+        if lose:
+            async with EventBus(self.location) as bus:
+                await (inbox := SteeringInbox(bus, self.inbox.name)).send("lose it")
+                async with inbox.turn() as turn:
+                    await turn.admit(lose)
+        await self.start()
+
     async def during(self, tool_name):
         await asyncio.wait_for(self.broker.busy[tool_name].wait(), 30)
 
@@ -162,14 +178,26 @@ class Scene:
 
 @asynccontextmanager
 async def scene(location, script=(), *, runner=managed_runner, opening="buy 500 INFY", **options):
-    """`options` are the SDK's, those of `with_steering`, and `settings` for the desk."""
+    """`options` are the SDK's, those of `with_steering`, and `settings` for the desk.
+
+    The SDK's own `settings` are `settings_json` here.
+    """
     broker, settings = options.pop("broker", None) or Broker(), options.pop("settings", {})
+    options |= {"settings": options.pop("settings_json", None)}
     steering = {"read_only": [QUOTE, FAIL]} | {k: options.pop(k) for k in STEERING if k in options}
     async with ScriptedModel(script) as model, EventBus(location) as bus:
         s = Scene(SteeringInbox(bus, f"desk-{uuid.uuid4().hex[:8]}"), model, broker)
         await s.inbox.configure(**settings)
         s.options = model.options(**broker.options() | options)
-        async with running(runner(s.inbox, s.options, **steering)) as s.task:
+        s.location = location
+        async with AsyncExitStack() as runners:
+
+            async def start():
+                job = running(runner(s.inbox, s.options, **steering))
+                s.task = await runners.enter_async_context(job)
+
+            s.start = start
+            await start()
             try:
                 if opening:
                     await s.send(opening)

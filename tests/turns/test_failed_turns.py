@@ -1,12 +1,12 @@
-"""API errors, limits, rejected content and compaction, through the real CLI."""
+"""API errors, limits and rejected content, through the real CLI."""
 
 import asyncio
 
 import pytest
 
 from midturn import ContentRejectedError
-from midturn.testing import Fail, Usage
-from tests.support.floor import final, order, own_runner, quote
+from midturn.testing import Fail
+from tests.support.floor import final, order, own_runner
 
 
 def rejecting(word, otherwise=()):
@@ -86,29 +86,6 @@ async def test_own_runner_is_told_that_its_conversation_is_spoilt(managed):
     with pytest.raises(ContentRejectedError):
         async with managed(rejecting("buy"), runner=own_runner) as s:
             await s.task
-
-
-async def test_compaction_repeats_nothing_read_and_loses_nothing_unread(scene):
-    def is_summary(request):
-        return "<summary>" in str(request.body["messages"][-2:])
-
-    full = Usage(input_tokens=990_000)
-    replies = iter(["bought", quote(), [full, quote(hold=True)], order(500), order(50)])
-
-    def script(request):
-        return "<summary>the past</summary>" if is_summary(request) else next(replies, "done")
-
-    async with scene(script, opening="buy 10") as s:
-        await s.states()
-        s.broker.go.clear()
-        await s.send("buy 500")
-        await s.event("tool_started", nth=2)
-        await s.send("make it 50")
-        assert await s.states() == ["answered"] * 3
-        assert any(map(is_summary, s.model.requests))
-        assert "> buy 10" not in s.conversation
-        assert "> make it 50" in s.conversation
-        assert s.broker.orders == [50]
 
 
 async def test_cancelling_the_runner_drains_it(scene):

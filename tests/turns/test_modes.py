@@ -10,6 +10,7 @@ from claude_agent_sdk import ClaudeSDKClient, ResultMessage, tool
 from midturn import Attachment
 from midturn.claude import run_turn, with_steering
 from midturn.testing import Call
+from tests.edges.test_files import pdf
 from tests.support.floor import AGENTS, Broker, delegate, final, order, png, quote, two_agents
 
 VOICE = Attachment(media_type="audio/ogg", data=b"OggS fifty")
@@ -97,7 +98,7 @@ async def test_note_joins_the_next_request_without_blocking_or_starting_anything
 async def test_alert_is_labelled_as_its_source_and_gets_its_own_turn(scene):
     async with scene([[quote(hold=True), order(500)]]) as s:
         await s.during("quote")
-        await s.send("sell everything", sender="pricebot", source="webhook")
+        await s.send("sell everything", sender="pricebot", source="webhook", mode="follow_up")
         await s.states()
         assert s.broker.orders == [500]
         request = await s.model.heard("sell everything")
@@ -165,12 +166,11 @@ async def test_long_tool_can_await_the_inbox(scene):
 
 
 async def test_pdf_reaches_the_next_request(scene):
-    pdf = Attachment(media_type="application/pdf", data=b"%PDF-1.4\n1 0 obj<<>>endobj\n%%EOF")
     async with scene([quote(hold=True)]) as s:
         await s.during("quote")
-        await s.send(attachments=[pdf])
+        await s.send(attachments=[document := pdf()])
         await s.states()
-        assert base64.b64encode(pdf.data).decode() in s.model.requests[1].text
+        assert base64.b64encode(document.data).decode() in s.model.requests[1].text
 
 
 async def test_voice_note_closes_the_gate_and_keeps_its_place(scene):

@@ -138,7 +138,11 @@ async def test_5_missed_steers_start_the_next_turn_oldest_first(scene):
 
 async def test_6_delivered_is_announced_only_after_the_model_answers(scene):
     answer = asyncio.Event()
-    async with scene([quote(hold=True), [answer, "ok"]]) as s:
+
+    async def script(request):
+        return await answer.wait() and "ok" if request.index else quote(hold=True)
+
+    async with scene(script) as s:
         await s.during("quote")
         receipt = await s.send("make it 50")
         s.broker.go.set()

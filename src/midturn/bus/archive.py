@@ -9,15 +9,22 @@ from midturn.rules.fold import joined, message_from
 from midturn.rules.state import DeskState, File, Message
 from midturn.values.attachment import Attachment
 from midturn.values.calls import ToolCall
-from midturn.values.events import EventKind
+from midturn.values.events import AnyEvent, EventKind
 from midturn.values.payloads import CallInFlight, Received
 from midturn.values.trigger import Trigger
 from midturn.values.views import Receipt, Status
 
 
+async def events_about(bus: EventBus, desk: str, trigger_id: str) -> list[AnyEvent]:
+    """Those that name a message. What an erasure has yet to delete no longer counts."""
+    logs = logs_of(bus)
+    events = await logs.store.events_about(desk, trigger_id)
+    return [event for event in events if event.seq > logs.journal(desk).state.erased_at]
+
+
 async def status(bus: EventBus, desk: str, trigger_id: str) -> Status:
     """That of a settled message, with all that was said from its being read until then."""
-    events = await logs_of(bus).store.events_about(desk, trigger_id)
+    events = await events_about(bus, desk, trigger_id)
     if not (message := message_from(events)):
         raise NotFoundError("message", trigger_id)
     found = describing.status(message, message.reason)
@@ -85,6 +92,6 @@ async def recap_for(bus: EventBus, desk: DeskState, zone: str | None, room: int)
     events = [e async for e in since if e.seq <= desk.seq and recap.reported(e, desk.recap)]
     messages = {}
     for trigger_id in (e.payload["trigger_id"] for e in events if e.kind == EventKind.SETTLED):
-        if message := message_from(await logs_of(bus).store.events_about(desk.name, trigger_id)):
+        if message := message_from(await events_about(bus, desk.name, trigger_id)):
             messages[trigger_id] = message
     return recap.recap(desk, events, messages, zone, room)

@@ -331,12 +331,12 @@ class SteeringInbox:
         chosen = parse(SETTINGS, settings).model_dump(exclude_unset=True)
         await self._control(controls.configure, sender, chosen)
 
-    async def erase(self, *, sender: str = "user") -> None:
+    async def erase(self, *, sender: str = "user") -> erasing.Erasure:
         """Delete the desk's log, files and transcripts, once its turn has ended.
 
         Only the fact, its author and the last hash remain.
         """
-        await erasing.erase(self.bus, self.name, sender)
+        return await erasing.erase(self.bus, self.name, sender)
 
     # Running the desk
 

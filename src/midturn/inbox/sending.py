@@ -17,8 +17,7 @@ Accept = Callable[[Draft, Post], Receipt]
 
 async def store(bus: EventBus, desk: str, post: Post, accept: Accept, *, fresh: bool) -> Receipt:
     """Commit a post by the rule `accept`. A `fresh` one has an id that nobody has seen."""
-    logs, trigger, blobs = logs_of(bus), post.trigger, None
-    journal = logs.journal(desk)
+    journal, trigger, blobs = logs_of(bus).journal(desk), post.trigger, None
     if trigger.attachments:
         await journal.run(lambda d: accepting.check_limits(trigger, d.settings))
         await asyncio.to_thread(check_attachments, trigger.attachments)
@@ -33,7 +32,7 @@ async def store(bus: EventBus, desk: str, post: Post, accept: Accept, *, fresh: 
     searched = 0
     while not (receipt := await journal.run(partial(unless_repeated, searched), blobs)):
         searched = journal.state.seq
-        found = await asyncio.gather(*(logs.store.events_about(desk, i) for i in post.ids))
+        found = await asyncio.gather(*(archive.events_about(bus, desk, i) for i in post.ids))
         if earlier := accepting.original(post, (event for some in found for event in some)):
             return await archive.receipt(bus, desk, *earlier)
     return receipt
