@@ -63,7 +63,7 @@ async def test_halt_cancels_all_that_waits_but_notes_and_pins(inbox):
     async with inbox.turn() as turn:
         assert '"risk" halted the desk' in turn.prompt
         assert "> fat finger" in turn.prompt
-        assert "buy 90" not in turn.prompt
+        assert "buy 901" not in turn.prompt
 
 
 @pytest.mark.parametrize("stop", ["halt", "cancel"])

@@ -41,7 +41,7 @@ def files(media_type, data, count=1):
         ({"metadata": {"x": float("inf")}}, "metadata"),
         ({"metadata": {"x": "\ud800"}}, "metadata"),
         ({"metadata": {"x": "y" * 20_000}}, "16,384"),
-        (files("image/png", png().data[:-20]), "image"),
+        (files("image/png", png().data[:45]), "image"),
         (files("audio/wav", b""), "empty"),
         (files("audio/wav", b"x", 11), "max_attachments"),
         (files("audio/wav", bytes(20 * 1024 * 1024 + 1)), "max_attachment_bytes"),

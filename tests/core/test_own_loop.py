@@ -4,11 +4,10 @@ import asyncio
 import sys
 from itertools import count
 
-import apsw
 import pytest
 
 from midturn import NotAllowedError, ToolCall
-from tests.support.floor import event, payloads
+from tests.support.floor import event, payloads, store_down
 
 _ids = count()
 
@@ -60,12 +59,8 @@ async def test_call_is_stale_until_the_model_has_answered_the_correction(inbox):
 async def test_no_call_is_admitted_while_the_store_is_down(desk, path):
     await desk.send("buy 500")
     async with desk.turn() as turn:
-        db = apsw.Connection(path)
-        db.set_busy_timeout(5000)
-        db.execute("ALTER TABLE midturn_events RENAME TO away")
-        admission = await turn.admit(call())
-        db.execute("ALTER TABLE away RENAME TO midturn_events")
-        db.close()
+        with store_down(path):
+            admission = await turn.admit(call())
     assert "store is unavailable" in admission.reason
 
 

@@ -11,7 +11,7 @@ from pathlib import Path
 import pytest
 
 import midturn
-from midturn import EventBus, EventKind, MidturnError, Turn
+from midturn import EventBus, EventKind, Turn
 from midturn.values.events import KIND_OF
 
 SOURCE = Path(midturn.__file__).parent
@@ -32,8 +32,9 @@ def test_each_kind_has_one_payload_type():
     assert sorted(KIND_OF.values()) == sorted(EventKind)
 
 
-def test_type_checker_knows_a_payloads_keys():
-    command = [sys.executable, "-m", "mypy", "--command", USERS_PROGRAM]
+def test_type_checker_knows_a_payloads_keys(tmp_path):
+    (program := tmp_path / "users_program.py").write_text(USERS_PROGRAM)
+    command = [sys.executable, "-m", "mypy", program]
     report = subprocess.run(command, cwd=SOURCE.parents[1], capture_output=True, text=True).stdout
     assert 'TypedDict "Steering" has no key "deliverd"' in report
     assert "Found 1 error" in report
@@ -41,7 +42,7 @@ def test_type_checker_knows_a_payloads_keys():
 
 @pytest.mark.parametrize("kind", ERRORS, ids=lambda kind: kind.__name__)
 def test_error_survives_pickling(kind):
-    own = kind.__init__ is not MidturnError.__init__
+    own = "__init__" in vars(kind)
     needed = (
         [p for p in inspect.signature(kind).parameters.values() if p.default is p.empty]
         if own

@@ -42,9 +42,26 @@ def test_frontend_corrects_the_runner_and_the_auditor_sees_it(runner, tmp_path):
     assert desk.returncode == 0
 
 
-def test_loop_without_the_sdk(tmp_path):
-    with example("loop_without_sdk.py", tmp_path) as loop:
-        assert loop.stdout.read().endswith("> make it 50\n(scripted) Buying 50.\n")
+def test_gate_blocks_the_stale_order_of_another_loop(tmp_path):
+    with example("pydantic_ai_gate.py", tmp_path) as loop:
+        assert loop.stdout.read().splitlines() == [
+            "blocked: {'symbol': 'INFY', 'qty': 500}",
+            "broker: bought 50 INFY",
+            "(scripted) Bought 50.",
+        ]
+
+
+def test_trading_day(tmp_path):
+    with example("trading_day.py", tmp_path) as day:
+        lines = [line.partition(", idem")[0] for line in day.stdout.read().splitlines()]
+    assert [line for line in lines if not line.startswith("--")] == [
+        "unread: ['never more than 100 shares', 'INFY 1649']",
+        "broker: bought 100",
+        "asha may not approve her own order",
+        "broker: bought 400",
+        "cancelled: the exchange is down",
+        "held: ['bonds', 'equities', 'metals']",
+    ]
 
 
 async def test_live_demo_asks_for_a_key():

@@ -4,12 +4,21 @@ import asyncio
 import io
 import uuid
 from collections import defaultdict
-from contextlib import AsyncExitStack, aclosing, asynccontextmanager, suppress
+from contextlib import (
+    AsyncExitStack,
+    aclosing,
+    asynccontextmanager,
+    closing,
+    contextmanager,
+    suppress,
+)
 from dataclasses import dataclass, field
 from datetime import UTC, datetime, timedelta
 
+import apsw
 from claude_agent_sdk import AgentDefinition, ClaudeSDKClient, create_sdk_mcp_server, tool
 from PIL import Image
+from pypdf import PdfWriter
 
 from midturn import Attachment, EventBus, SteeringInbox
 from midturn.claude import Desk, call_id, run_turn, with_steering
@@ -55,6 +64,24 @@ def soon(seconds):
 def png(red=0):
     Image.new("RGB", (8, 8), (red, 128, 128)).save(buffer := io.BytesIO(), "PNG")
     return Attachment(media_type="image/png", data=buffer.getvalue())
+
+
+def pdf():
+    (writer := PdfWriter()).add_blank_page(100, 100)
+    writer.write(buffer := io.BytesIO())
+    return Attachment(name="terms.pdf", data=buffer.getvalue())
+
+
+@contextmanager
+def store_down(path):
+    """Every append to this SQLite file fails."""
+    with closing(apsw.Connection(path)) as db:
+        db.set_busy_timeout(5000)
+        db.execute("CREATE TRIGGER down BEFORE INSERT ON midturn_events BEGIN SELECT gone(); END")
+        try:
+            yield
+        finally:
+            db.execute("DROP TRIGGER down")
 
 
 class Broker:

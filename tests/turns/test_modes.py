@@ -10,8 +10,7 @@ from claude_agent_sdk import ClaudeSDKClient, ResultMessage, tool
 from midturn import Attachment
 from midturn.claude import run_turn, with_steering
 from midturn.testing import Call
-from tests.edges.test_files import pdf
-from tests.support.floor import AGENTS, Broker, delegate, final, order, png, quote, two_agents
+from tests.support.floor import AGENTS, Broker, delegate, final, order, pdf, png, quote, two_agents
 
 VOICE = Attachment(media_type="audio/ogg", data=b"OggS fifty")
 

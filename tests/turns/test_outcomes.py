@@ -44,7 +44,9 @@ async def test_order_that_the_cli_cuts_is_never_logged_as_not_run(managed, how):
     script = [[order(500, seconds=1), broker.busy["order"], how], order(501)]
     async with managed(script, broker=broker) as s:
         await s.states()
-        outcome = (await s.payloads("tool_ended"))[0]["outcome"]
+        (outcome,) = (
+            p["outcome"] for p in await s.payloads("tool_ended") if p["input"]["qty"] == 500
+        )
         assert outcome == ("ok" if 500 in broker.fills else "unknown")
         assert outcome == "ok" or broker.orders == [500]
 

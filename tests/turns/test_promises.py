@@ -4,7 +4,6 @@ import asyncio
 import base64
 from functools import partial
 
-import apsw
 import pytest
 from claude_agent_sdk import HookMatcher
 
@@ -188,13 +187,10 @@ async def test_9_no_tool_runs_while_the_store_is_down(scene, path):
     thought = asyncio.Event()
     async with scene([[thought, order(500)]]) as s:
         await s.model.request(0)
-        saboteur = apsw.Connection(path)
-        saboteur.set_busy_timeout(5000)
-        saboteur.execute("ALTER TABLE midturn_events RENAME TO away")
-        thought.set()
-        await asyncio.sleep(1)  # the desk cannot tell anyone what it does meanwhile
-        saboteur.execute("ALTER TABLE away RENAME TO midturn_events")
-        saboteur.close()
+        await s.event("delivered")
+        with floor.store_down(path):
+            thought.set()
+            await asyncio.sleep(1)  # the desk cannot tell anyone what it does meanwhile
         assert await s.states() == ["answered"]
         assert s.broker.orders == []
         assert "store is unavailable" in s.conversation

@@ -5,8 +5,7 @@ import asyncio
 import pytest
 
 from midturn.testing import Drop, Fail, Stop, Usage
-from tests.edges.test_files import pdf
-from tests.support.floor import OLDER, final, order, png
+from tests.support.floor import OLDER, final, order, pdf, png
 
 ACCOUNT = {
     "overloaded": Fail(529, "overloaded"),

@@ -156,5 +156,7 @@ class Driver:
                 turn.close_call(call_id, protocol.failure(text) if ended[0] else "ok", text)
 
         await asyncio.gather(*(outlast(c.call_id) for c in turn.flight.running if c.side_effects))
+        result = self._exchange.result
+        denied = {denial["tool_use_id"] for denial in (result and result.permission_denials) or ()}
         for call_id, text in turn.flight.stopped.items():
-            turn.close_call(call_id, protocol.unclosed(text), text)
+            turn.close_call(call_id, "denied" if call_id in denied else "cut", text)

@@ -19,7 +19,7 @@ from claude_agent_sdk import (
 )
 
 from midturn.claude.endings import ending_of
-from midturn.hooks.protocol import result_text
+from midturn.hooks.protocol import result_text, unclosed
 from midturn.hooks.tools import ToolPolicy
 from midturn.rules import handover
 from midturn.rules.finalizer import Ending
@@ -105,7 +105,7 @@ class Exchange:
     def _entry(self, message: AssistantMessage | UserMessage) -> None:
         for block in message.content:
             if isinstance(block, ToolResultBlock):
-                self.turn.saw_result(block.tool_use_id, result_text(block.content))
+                self._result(block.tool_use_id, result_text(block.content))
         if not self._ours or message.parent_tool_use_id:
             return
         self._last = message
@@ -113,6 +113,11 @@ class Exchange:
             self.turn.signal(Signal.MODEL_ANSWERED, model=message.model)  # if it was not streamed
         elif isinstance(message, AssistantMessage) and "and was removed" in str(message.content):
             self._file_dropped()
+
+    def _result(self, call_id: str, text: str) -> None:
+        self.turn.saw_result(call_id, text)
+        if unclosed(text) == "cut":  # no hook will follow, and the model may go on at once
+            self.turn.close_call(call_id, "cut", text)
 
     def _file_dropped(self) -> None:
         """The CLI does not say which file, so of several messages each must be tried alone."""

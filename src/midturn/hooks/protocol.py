@@ -12,16 +12,18 @@ _NO_ANSWER = re.compile(
             rf"\A(Error executing tool \S+: )?{OutcomeUnknownError.PREFIX}",
             r"\A(MCP error -3200[01]|Connection closed)",
             r'\AMCP server ".*" (tool ".*" (timed out|sent no response)|transport dropped)',
-            r"\A(Streamable HTTP error|Error POSTing to endpoint|The socket connection was closed)",
+            r"\A(Streamable HTTP error|Error POSTing to endpoint)",
+            r"\A(ECONNRESET|EPIPE|ETIMEDOUT|The socket connection was closed)",
             r"\A(The operation (timed out|was aborted)|fetch failed|terminated)",
+            r"\b(call|tool) may have run\b",
             r"^Command timed out after \S+( \S+)?$",
         ]
     ),
     re.MULTILINE,
 )
 _CUT = re.compile(
-    r"\[(Request|Tool call) interrupted|The user doesn't want to (proceed|take)|Streaming fallback"
-    r"|tool execution discarded|Cancelled: "
+    r"\AInterrupted|\[Request interrupted|may have (run|partially)|Streaming fallback",
+    re.IGNORECASE,
 )
 
 
@@ -31,7 +33,7 @@ def failure(error: str) -> CallOutcome:
 
 
 def unclosed(result: str) -> CallOutcome:
-    """For an admitted call that got a result and no hook: it was refused, or the CLI cut it."""
+    """For an admitted call that has a result and no hook: it was refused, or the CLI cut it."""
     return "cut" if _CUT.search(result) else "denied"
 
 
