@@ -77,7 +77,8 @@ def store_down(path):
     """Every append to this SQLite file fails."""
     with closing(apsw.Connection(path)) as db:
         db.set_busy_timeout(5000)
-        db.execute("CREATE TRIGGER down BEFORE INSERT ON midturn_events BEGIN SELECT gone(); END")
+        failing = "SELECT json('not JSON')"
+        db.execute(f"CREATE TRIGGER down BEFORE INSERT ON midturn_events BEGIN {failing}; END")
         try:
             yield
         finally:
