@@ -1,30 +1,18 @@
 """The code in the docs runs, and their links and lists are whole."""
 
-import ast
 import asyncio
-import inspect
 import re
-from pathlib import Path
 
 import pytest
 
-from midturn import EventKind, Settings, errors
+from midturn import EventKind, Settings
+from midturn.base import errors
 from midturn.testing import ScriptedModel
 from tests.support.command import TOKEN, serving
-from tests.support.floor import Broker, order, quote, running
+from tests.support.docs import ROOT, run
+from tests.support.floor import Broker, final, order, quote, running
 
-ROOT = Path(__file__).parents[2]
-PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
-
-
-async def run(page, heading, **names):
-    """Run the first Python block under a heading."""
-    text = (ROOT / page).read_text().split(f"# {heading}\n")[1]
-    source = re.search(r"```python\n(.*?)```", text, re.DOTALL)[1]
-    result = eval(compile(source, page, "exec", ast.PyCF_ALLOW_TOP_LEVEL_AWAIT), names)
-    if inspect.isawaitable(result):
-        await result
-    return names
+PAGES = [ROOT / "README.md", ROOT / "CHANGELOG.md", *sorted(ROOT.glob("docs/*.md"))]
 
 
 async def test_runner_chat_frontend_and_subscriber_work_together(desk, path, tmp_path, monkeypatch):
@@ -32,7 +20,7 @@ async def test_runner_chat_frontend_and_subscriber_work_together(desk, path, tmp
     broker, chat, audited = Broker(), [], asyncio.Queue()
     async with ScriptedModel([[quote(hold=True), order(500)], order(50), "Bought 50."]) as model:
         options = model.options(**broker.options())
-        runner = run("README.md", "The hooks on your own runner", options=options)
+        runner = run("docs/runners.md", "The hooks on your own runner", options=options)
         auditor = run("docs/events.md", "Subscribing", print=lambda *line: audited.put_nowait(line))
         with serving(path) as server:
             async with running(runner), running(auditor):
@@ -47,8 +35,17 @@ async def test_runner_chat_frontend_and_subscriber_work_together(desk, path, tmp
     assert (broker.fills, chat) == ([50], ["delivered", "steering", "settled", "Bought 50."])
 
 
+async def test_readmes_desk_answers(desk, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    async with (
+        ScriptedModel(["All flat."]) as model,
+        running(run("README.md", "A desk in a few lines", options=model.options())),
+    ):
+        assert (await final(desk, await desk.send("position?"))).reply == "All flat."
+
+
 async def test_ten_line_test_passes(tmp_path):
-    names = await run("docs/runners.md", "Testing your agent")
+    names = await run("docs/testing.md", "Testing your agent")
     await names["test_stop_blocks_the_order"](tmp_path)
 
 
