@@ -124,6 +124,7 @@ async def test_pin_closes_the_gate_starts_no_turn_and_stands_until_it_ends(inbox
     for n in (2, 3):
         await inbox.send("buy")
         async with inbox.turn() as turn:
+            assert "> max 100" in turn.prompt  # such a loop may keep no history
             await turn.admit(ToolCall(f"c{n}", "order", {}))
             await turn.end_call(f"c{n}")
     assert [pin.trigger_id in p["had_read"] for p in await payloads(inbox, "tool_started")] == [

@@ -84,7 +84,7 @@ class Postgres:
     @contextmanager
     def replica(self):
         """A second server that has all that is committed now, and gets nothing more."""
-        other = Postgres()
+        other = Postgres(self.folder.parent)
         try:
             source = ("-h", "127.0.0.1", "-p", self.port, "-U", "desk")
             other._run("pg_basebackup", *source, "-D", "data", "-c", "fast", "--no-sync")

@@ -67,6 +67,9 @@ def end_turn(d: Draft, turn_seq: int, ending: Ending) -> None:
             settle(d, message, "failed", f"the API rejected it: {ending.detail}")
         else:
             _try_again(d, message, outcome, ending)
+    if outcome == "completed" and not ending.intact:  # a loop of the host's may keep no history
+        for pin in (pin for pin in d.desk.pins if pin.quoted_in):
+            requeue(d, pin, intact=False)
     announce_missed(d)
     probe_next, exhausted = (None, False) if blamed else _next_probe(d, turn, outcome, ending)
     waits = exhausted or outcome in ("api_error", "crashed")

@@ -250,7 +250,8 @@ def _turn_started(desk: DeskState, p: payloads.TurnStarted) -> None:
     if not desk.failures and not desk.probe:
         desk.trouble = None
     if not desk.work:
-        desk.work_from, desk.effects, desk.said, desk.compactions = desk.seq, 0, "", 0
+        desk.work_from, desk.effects, desk.said = desk.seq, 0, ""
+        desk.compactions *= any(message.opened_turn for message in desk.messages.values())
     if p["trigger_id"] in desk.messages:
         _update(desk, p["trigger_id"], opened_turn=True)
 
@@ -295,7 +296,7 @@ def _compacted(desk: DeskState) -> None:
 def _rewound(desk: DeskState, p: payloads.Rewound) -> None:
     _unquote(desk, desk.pins)
     desk.recap = Recap(p["after"], p["detail"])
-    desk.past_checkpoint, desk.news_at = False, desk.seq
+    desk.past_checkpoint, desk.news_at, desk.vouched = False, desk.seq, False
     if not desk.checkpoint.session_id:  # until a turn is saved, each recap reaches this far
         desk.checkpoint = Checkpoint(p["after"])
 

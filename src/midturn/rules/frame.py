@@ -105,13 +105,13 @@ def _facts(d: Draft, message: Message) -> Iterator[str]:
         yield f"a standing instruction until {end}"
     if message.quoted_in or not message.was_handed:
         return
-    if message.state != "delivered" and message.editors:
+    if message.mode == "pin":
+        since = d.desk.effects_ever - message.effects_before
+        yield f"quoted again and not new (calls with side effects since it was sent: {since})"
+    elif message.state != "delivered" and message.editors:
         yield "in its latest wording, which replaces any earlier one"
     elif message.state != "delivered":
         yield "a possible repeat (an earlier attempt to deliver it was lost)"
-    elif message.mode == "pin":
-        since = d.desk.effects_ever - message.effects_before
-        yield f"quoted again and not new (calls with side effects since it was sent: {since})"
     else:
         done = "what has been done is reported above" if d.desk.effects else "nothing was done yet"
         yield f"quoted again and not new (you were working on it, and {done})"

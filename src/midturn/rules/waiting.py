@@ -37,6 +37,8 @@ def of_message(d: Draft, message: Message, desks_reason: str | None) -> str | No
         return desks_reason
     if message.untranscribed:
         return "its voice note is being transcribed"
+    if not turn and any(other.untranscribed for other in d.desk.messages.values()):
+        return "another message's voice note is being transcribed"
     if turn and message.mode == "follow_up":
         return f"it follows the turn {turn.trigger_id}"
     if not turn and message.rides_along:
