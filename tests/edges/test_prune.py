@@ -68,6 +68,12 @@ async def test_prune_shows_what_would_go_and_needs_a_yes(desk, path):
         assert (asked.returncode, (await desk.bus.history("equities"))[0].seq) == (code, first_seq)
 
 
+@pytest.mark.parametrize("before", ["soon", "0001-01-01"])
+async def test_date_that_is_none_is_refused_by_name(path, before):
+    result = await midturn("prune", "equities", "--db", path, "--before", before, "--yes")
+    assert (result.returncode, f"{before!r} is not a date" in result.err) == (2, True)
+
+
 async def test_prune_drops_no_more_than_its_preview(desk):
     await answer(desk, "old")
     preview = await preview_prune(desk.bus, "equities", EVER)

@@ -169,7 +169,7 @@ async def test_verify_needs_no_store_and_says_what_is_wrong(desk, path, tmp_path
 @pytest.mark.parametrize("content", [b"", b"desk,seq\r\n", b"\xff\x00", b"[" * 100_000, b"null"])
 def test_a_file_that_is_no_export_is_not_good(tmp_path, content):
     (file := tmp_path / "log").write_bytes(content)
-    assert verify(file).faults
+    assert ["no line is an event" in fault for fault in verify(file).faults] == [True]
 
 
 async def test_two_stores_never_share_a_source_and_id(tmp_path):

@@ -20,6 +20,8 @@ from midturn.values.payloads import FileInfo
 FOLLOWS = "follows"
 """On an archive's first line: the head of the log before it, which other files hold."""
 
+_NO_EVENTS = "no line is an event with a body. Only an export as cloudevents can be verified"
+
 _exact = json.JSONEncoder(sort_keys=True).encode
 """For comparing JSON values. To Python's `==`, 1 is also true and 1.0."""
 
@@ -98,12 +100,8 @@ class _Reader:
             return "is not an event as midturn exports it"
         if _exact(found) == _exact(expected):
             return None
-        changed = [
-            name
-            for name in found | expected
-            if _exact([name in found, found.get(name)]) != _exact([True, expected.get(name)])
-            or name not in expected
-        ]
+        same = {n for n in found.keys() & expected if _exact(found[n]) == _exact(expected[n])}
+        changed = [name for name in found | expected if name not in same]
         return f"differs from the event that was hashed, in {', '.join(changed)}"
 
     def _check_attachments(self, event: AnyEvent) -> None:
@@ -126,7 +124,7 @@ class _Reader:
             head=self.chain.head,
             attachments_checked=self._checked,
             attachments_not_checked=self._not_checked,
-            faults=self.chain.faults() + ([] if self.chain.events else ["there are no events"]),
+            faults=self.chain.faults() if self.chain.events else [_NO_EVENTS],
         )
 
 

@@ -2,6 +2,7 @@
 
 import sys
 from collections.abc import Iterator
+from contextlib import suppress
 from datetime import datetime
 from zoneinfo import ZoneInfo
 
@@ -19,11 +20,18 @@ from midturn.values.views import Overview
 yes_option = click.option("--yes", "-y", is_flag=True, help="Do not ask first.")
 
 
+def _date_or_time(text: str) -> datetime:
+    with suppress(ValueError):
+        if 1970 <= (moment := datetime.fromisoformat(text.strip().upper())).year:
+            return moment
+    raise ValueError(f"{text!r} is not a date or time such as 2027-01-31 or 2027-01-31T15:30.")
+
+
 @desk_command()
 @click.option(
     "--before",
     required=True,
-    type=lambda text: datetime.fromisoformat(text.strip().upper()),
+    type=_date_or_time,
     metavar="YYYY-MM-DD",
     help="An ISO date or time, in the desk's zone unless it has an offset.",
 )
