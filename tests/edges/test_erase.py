@@ -2,6 +2,7 @@
 
 import asyncio
 import random
+import shutil
 import signal
 from contextlib import closing
 from pathlib import Path
@@ -116,12 +117,15 @@ async def test_order_that_does_not_end_leaves_the_desk_halted_and_whole(desk):
 async def test_other_processes_and_subscribers_go_on(inbox, location):
     async with EventBus(location) as other_bus:
         other = SteeringInbox(other_bus, "equities")
-        await other.send(SECRET, key="first")
+        sent = await other.send(SECRET, key="first")
+        waiter = asyncio.create_task(other.wait(sent.trigger_id))
         behind = other_bus.subscribe("equities", name="compliance")
         await anext(behind)
         await inbox.send(SECRET)
         await inbox.erase(sender="asha")
         assert await other.pending() == []
+        with pytest.raises(NotFoundError):
+            await asyncio.wait_for(waiter, 10)
         await other.send("anew", key="first")
         while (seen := await anext(behind)).kind != "erased":
             assert seen.seq == 2
@@ -161,3 +165,15 @@ async def test_no_copy_is_left_in_pages_shared_with_other_desks(desk, tmp_path):
     for inbox in desks:
         await inbox.erase(sender="asha")
         assert files_with(SECRET + inbox.name, tmp_path) == []
+
+
+async def test_what_format_1_deleted_goes_too(path, tmp_path):
+    shutil.copy(Path(__file__).parents[1] / "fixtures" / "format-1.sqlite", path)
+    old = apsw.Connection(path)
+    old.execute("INSERT INTO midturn_blobs VALUES ('equities', '', 1, ?)", (SECRET * 100_000,))
+    old.execute("DELETE FROM midturn_blobs WHERE sha256 = ''")
+    old.close()
+    assert files_with(SECRET, tmp_path)
+    async with EventBus(path) as bus:
+        await erase(bus, "equities", "asha")
+        assert files_with(SECRET, tmp_path) == files_with("make it 50", tmp_path) == []
