@@ -143,18 +143,17 @@ async def test_order_lists_all_that_it_had_read_when_its_event_does_not(desk):
 
 
 async def test_memory_does_not_grow_with_the_log(desk, tmp_path):
-    async def peak_after(turns):
-        for n in range(turns):
-            await desk.send("buy 5")
-            async with desk.turn() as turn:
-                await place(turn, f"call-{turns}-{n}")
-        tracemalloc.start()
-        with (file := tmp_path / f"{turns}.jsonl").open("w") as export:
+    turns, size = 100, 60_000
+    for n in range(turns):
+        await desk.send(f"{n} ".ljust(size, "x"))
+        async with desk.turn() as turn:
+            await place(turn, f"call-{n}")
+    tracemalloc.start()
+    try:
+        with (file := tmp_path / "log.jsonl").open("w") as export:
             async for _ in report(desk.bus, desk.name, on_event=write_cloudevents(export)):
                 pass
         assert verify(file).faults == []
-        peak = tracemalloc.get_traced_memory()[1]
+        assert tracemalloc.get_traced_memory()[1] < turns * size / 2
+    finally:
         tracemalloc.stop()
-        return peak
-
-    assert await peak_after(80) * 1.3 > await peak_after(400)
