@@ -208,3 +208,13 @@ async def test_format_1_log_is_told_archived_and_pruned(path, tmp_path):
         assert await prune(bus, "equities", EVER, archive=tmp_path / "old.jsonl") == 20
         assert verify(tmp_path / "old.jsonl").faults == []
         assert await faults(SteeringInbox(bus, "equities")) == []
+
+
+async def test_log_that_format_1_pruned_audits_and_verifies(path, tmp_path):
+    shutil.copy(Path(__file__).parents[1] / "fixtures" / "format-1-pruned.sqlite", path)
+    async with EventBus(path) as bus:
+        logs = {desk: await bus.history(desk) for desk in await bus.desks()}
+        assert any(events[0].seq > 1 for events in logs.values())
+        for desk, events in logs.items():
+            export = write_lines(tmp_path / "log.jsonl", map(to_cloudevent, events))
+            assert (await faults(SteeringInbox(bus, desk)), verify(export).faults) == ([], [])

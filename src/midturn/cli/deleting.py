@@ -22,7 +22,7 @@ yes_option = click.option("--yes", "-y", is_flag=True, help="Do not ask first.")
 
 def _date_or_time(text: str) -> datetime:
     with suppress(ValueError):
-        if 1970 <= (moment := datetime.fromisoformat(text.strip().upper())).year:
+        if (moment := datetime.fromisoformat(text.strip().upper())).year >= 1970:
             return moment
     raise ValueError(f"{text!r} is not a date or time such as 2027-01-31 or 2027-01-31T15:30.")
 
