@@ -10,7 +10,7 @@ import pytest
 from playwright.async_api import expect
 
 from tests.chat.cable import cable
-from tests.edges.test_console import page as page
+from tests.support.browser import page as page
 
 ROOT = Path(__file__).parents[2]
 EXAMPLE = ROOT / "examples/use_chat"

@@ -12,6 +12,7 @@ from midturn.bus.bus import EventBus
 from midturn.server import bodies, chat, openapi, pages, problems
 from midturn.server.board import Board
 from midturn.server.callers import Authorize, bearer
+from midturn.server.console import markdown
 from midturn.server.guard import Guard
 from midturn.server.routes import controls, events, floor, identity, messages, reading
 
@@ -25,6 +26,7 @@ ROUTERS = [
     events.router,
     floor.router,
     identity.router,
+    markdown.router,
     chat.router,
 ]
 

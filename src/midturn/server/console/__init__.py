@@ -1,0 +1,1 @@
+"""The console: its pages, and the one route that only they use."""

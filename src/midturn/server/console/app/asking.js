@@ -1,0 +1,59 @@
+// Every request of this tab. One that changes something is shown as pending, and then as it ended.
+
+import { Failure, request } from "../net/gateway.js";
+import { savedToken } from "./saved.js";
+import { changed, state } from "./state.js";
+
+const DONE_SHOWN_MS = 3000;
+
+/** @param {string} method @param {URL} address @param {Parameters<typeof request>[3]} [options] */
+export async function ask(method, address, options) {
+  const token = savedToken();
+  try {
+    return await request(token, method, address, options);
+  } catch (error) {
+    if (Failure.of(error).status === 401 && token === savedToken()) wantToken();
+    throw error;
+  }
+}
+
+export function wantToken() {
+  const problem = savedToken()
+    ? "The gateway does not accept this tab's token. It is wrong, or was revoked."
+    : undefined;
+  state.signIn ??= { problem };
+  changed();
+}
+
+/**
+ * Do something for the user, and show how it went.
+ * @param {string} id A later attempt with this id takes its place.
+ * @param {string} label Such as "Halt equities".
+ * @param {(attempt: Attempt) => Promise<unknown>} work
+ * @returns {Promise<Failure | undefined>}
+ */
+export async function attempt(id, label, work) {
+  /** @type {Attempt} */
+  const shown = { label, phase: "pending" };
+  state.attempts.set(id, shown);
+  changed();
+  try {
+    await work(shown);
+    Object.assign(shown, { phase: "done", detail: undefined });
+    setTimeout(() => state.attempts.get(id) === shown && dismiss(id), DONE_SHOWN_MS);
+    return undefined;
+  } catch (error) {
+    const failure = Failure.of(error);
+    shown.phase = failure.refused ? "refused" : "unconfirmed";
+    shown.detail = failure.message + (failure.refused ? "" : " It may or may not have happened.");
+    return failure;
+  } finally {
+    changed();
+  }
+}
+
+/** @param {string} id */
+export function dismiss(id) {
+  state.attempts.delete(id);
+  changed();
+}
