@@ -74,6 +74,18 @@ async def test_rejected_steer_does_not_rerun_the_order_before_it(managed):
         assert all(t in s.conversation for t in ("buy 500", "FILLED-500", "could not be delivered"))
 
 
+async def test_rejected_steer_does_not_hold_up_the_work_before_it_for_ever(managed):
+    def script(request):
+        if "UNREADABLE" in request.text:
+            return Fail(400)
+        return "done" if s.broker.orders else order(500) if request.index else quote(hold=True)
+
+    async with managed(script) as s:
+        await s.during("quote")
+        await s.send("UNREADABLE")
+        assert await s.states() == ["answered", "failed"]
+
+
 async def test_rejected_tool_result_fails_no_message(managed):
     async with managed(rejecting("FILLED-500", [order(500)])) as s:
         await s.states()

@@ -8,7 +8,7 @@ from claude_agent_sdk import ClaudeSDKClient, HookMatcher, PermissionResultAllow
 
 from midturn import SetupError, current_desk
 from midturn.claude import Desk
-from midturn.testing import Call, ScriptedModel
+from midturn.testing import Call, ScriptedModel, Think
 from midturn.testing.sandbox import BUNDLED_CLI
 from tests.support.floor import Broker, order, quote
 
@@ -88,6 +88,14 @@ async def test_desk_whose_hooks_do_not_run_refuses_to_work_and_says_why(scene, t
                 status = await s.inbox.status(s.receipts[0].trigger_id)
     assert (s.model.requests, status.state) == ([], "waiting")
     assert "no hooks" in status.reason
+
+
+async def test_missing_hooks_are_found_at_the_first_prompt_if_models_cannot_be_changed(scene):
+    only_one = {"settings_json": '{"availableModels": ["opus"]}', "extra_args": {"bare": None}}
+    with pytest.raises(SetupError):
+        async with scene([[Think(5), order(500)]], **only_one) as s:
+            await asyncio.wait([s.task])
+    assert s.broker.orders == []
 
 
 @pytest.mark.parametrize("model", ["haiku", "sonnet"])

@@ -4,6 +4,7 @@ import asyncio
 from collections.abc import AsyncGenerator, Callable, Mapping, Sequence
 from contextlib import AbstractAsyncContextManager
 from datetime import UTC, datetime, timedelta
+from functools import partial
 from typing import Annotated, Any, TypeVar
 
 from pydantic import Field, TypeAdapter
@@ -202,12 +203,14 @@ class SteeringInbox:
     async def wait(self, trigger_id: str) -> Status:
         """Return a message's status once its state is final."""
         trigger_id, journal = parse(LABEL, trigger_id, "trigger_id"), self._journal
-        while trigger_id in (desk := await self._current()).messages:
-            due = queue.deadline(desk)
-            await journal.until(
-                lambda now, due=due: trigger_id not in now.messages or queue.deadline(now) != due,  # type: ignore[misc]
-                due,
-            )
+
+        def moved_on(due: datetime | None, desk: DeskState) -> bool:
+            message = desk.messages.get(trigger_id)
+            return not message or queue.deadline_of(desk, message) != due
+
+        while message := (await self._current()).messages.get(trigger_id):
+            due = queue.deadline_of(journal.state, message)
+            await journal.until(partial(moved_on, due), due)
         return await archive.status(self.bus, self.name, trigger_id)
 
     async def pending(self) -> list[Status]:

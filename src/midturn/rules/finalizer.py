@@ -153,7 +153,8 @@ def _abandon(d: Draft, outcome: TurnOutcome, ending: Ending) -> None:
 
 
 def _try_again(d: Draft, message: Message, outcome: TurnOutcome, ending: Ending) -> None:
-    strike = outcome == "crashed" or (outcome == "rejected" and d.desk.vouched)
+    tested = d.desk.vouched or message.suspect  # either way, a probe has passed
+    strike = outcome == "crashed" or (outcome == "rejected" and tested)
     if strike and message.strikes + 1 >= MAX_STRIKES and message.mode != "pin":
         why = f"{MAX_STRIKES} turns failed with it; the last: {ending.detail}"
         settle(d, message, "failed", why)

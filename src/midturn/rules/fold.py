@@ -271,7 +271,9 @@ def _turn_ended(desk: DeskState, p: payloads.TurnEnded, at: datetime) -> None:
     desk.probe = p.get("probe_next")
     desk.failures = desk.failures + 1 if desk.retry_at else desk.failures * bool(desk.probe)
     desk.trouble = p["detail"] if desk.retry_at or desk.probe else None
-    desk.vouched = bool(turn and turn.probe and not desk.probe)
+    # A turn that was answered shows as much as a probe, for the suspects that wait behind it.
+    still = desk.vouched and p["entry_id"] and any(m.suspect for m in desk.having("waiting"))
+    desk.vouched = bool(turn and (turn.probe or still) and not desk.probe)
     if p["outcome"] != "completed" and desk.effects:
         desk.news_at = desk.seq
     if p["outcome"] == "completed" or p["entry_id"]:

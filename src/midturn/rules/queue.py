@@ -76,9 +76,13 @@ def _expiry(desk: DeskState, message: Message) -> datetime | None:
     return message.expires_at if mortal else None
 
 
+def deadline_of(desk: DeskState, message: Message) -> datetime | None:
+    """The next moment at which `advance` has something to do to it."""
+    return message.not_before if message.dormant else _expiry(desk, message)
+
+
 def deadline(desk: DeskState) -> datetime | None:
-    """The next moment at which `advance` has something to do."""
-    times = (m.not_before if m.dormant else _expiry(desk, m) for m in desk.messages.values())
+    times = (deadline_of(desk, message) for message in desk.messages.values())
     return min(filter(None, times), default=None)
 
 

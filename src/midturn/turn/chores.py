@@ -35,9 +35,12 @@ class Chores:
         await race(self._keep_time(), self._watch_floor(), self._transcribe(), self._reconcile())
 
     async def _keep_time(self) -> None:
+        def moved(due: datetime | None, desk: DeskState) -> bool:
+            return queue.deadline(desk) != due
+
         while True:
             due = queue.deadline(self._journal.state)
-            await self._journal.until(lambda desk, due=due: queue.deadline(desk) != due, due)  # type: ignore[misc]
+            await self._journal.until(partial(moved, due), due)
             if due and due <= datetime.now(UTC):
                 await patiently(partial(self._recorder.commit, queue.advance))
 
