@@ -6,18 +6,20 @@ OURS, THEIRS = "#1a7f64", "#9aa4af"
 
 
 def draw(results, turns, path):
-    figure = Figure(figsize=(8, 2.5), layout="constrained")
+    figure = Figure(figsize=(8, 1.9), layout="constrained")
     axes = figure.subplots()
     bars = axes.barh(
-        list(results),
-        [result.mean * 1e3 for result in results.values()],
+        [name.replace("`", "") for name in results],
+        [result.mean for result in results.values()],
         color=[OURS if name.startswith("midturn") else THEIRS for name in results],
     )
-    labels = [f"{r.mean * 1e3:,.0f} ms · {r.stale} stale, {r.cut} cut" for r in results.values()]
+    labels = [f"{r.mean:.2f} s · {r.stale} stale orders" for r in results.values()]
     axes.bar_label(bars, labels, padding=6)
-    axes.set_title(
-        f"Mean time from send() to the model request, and orders harmed, in {turns} turns",
-        loc="left",
+    figure.suptitle(
+        "Time until a correction reaches a model that takes time to write its calls\n"
+        f"Mean of {turns} turns on the real Claude Code CLI, with a scripted model",
+        x=0.01,
+        ha="left",
         size=10,
     )
     axes.set(xticks=[], xmargin=0.4)

@@ -2,132 +2,269 @@
 
 import asyncio
 import base64
-import io
-import json
+import hashlib
 import random
-import sys
-from functools import partial
-from subprocess import DEVNULL, PIPE
+import uuid
+from datetime import UTC, datetime, timedelta
+from pathlib import Path
+from typing import NamedTuple
 
-import httpx
 from PIL import Image
 
-from benchmarks.measure import Row, medians, ms, timed, within
-from benchmarks.sends import fill
-from midturn import Attachment, EventBus, SteeringInbox
-from tests.support.command import MIDTURN, TOKEN, serving
+from benchmarks.growth import fill
+from benchmarks.interfaces import Job, time_jobs
+from benchmarks.measure import ms
+from midturn import Attachment, EventBus, Floor, SteeringInbox, audit
+from tests.support.gateway import DESK, MESSAGES
 
 
-async def command(*args, stdin=b"", env=None):
-    process = await asyncio.create_subprocess_exec(
-        *map(str, args), stdin=PIPE, stdout=DEVNULL, stderr=PIPE, env=env
+class Feature(NamedTuple):
+    what: str
+    usual: list
+    large: list
+
+    HEAD = "| What, at the usual size | Library | Gateway | Command |\n|---|---|---|---|"
+    met = True
+
+    def __str__(self):
+        pairs = zip(self.usual, self.large, strict=True)
+        cells = (f"{ms(a)} → {ms(b)} ({b / a:.1f}x)" if a else "" for a, b in pairs)
+        return f"| {self.what} | {' | '.join(cells)} |"
+
+
+async def drain(stream):
+    async for _ in stream:
+        pass
+
+
+async def messages(run, path, scale):
+    rng = random.Random(run.seed)
+    text = " ".join(rng.choices(["buy", "रुको", "<b>", "1520.40\n"], k=round(3000 * scale)))
+    picture, height = Path(f"{path}.png"), round(700 * scale)
+    Image.frombytes("L", (700, height), rng.randbytes(700 * height)).save(picture)
+    archive = picture.with_suffix(".zip")
+    archive.write_bytes(data := rng.randbytes(round(2_000_000 * scale)))
+    digest = hashlib.sha256(data).hexdigest()
+    async with EventBus(path) as bus:
+        inbox = SteeringInbox(bus, "equities")
+        asked = await inbox.send(attachments=[Attachment(name=archive.name, data=data)])
+        async with inbox.turn() as turn:
+            turn.reply = text * 5
+
+    def sending(what, file):
+        content = file.read_bytes()
+        encoded = {"name": file.name, "data": base64.b64encode(content).decode()}
+        return Job(
+            what,
+            lambda s: s.inbox.send(attachments=[Attachment(name=file.name, data=content)]),
+            lambda s: s.ask("POST", MESSAGES, attachments=[encoded]),
+            lambda s: s.run("send", "equities", "--attach", file),
+        )
+
+    return [
+        Job(
+            "Send 21 kB of text",
+            lambda s: s.inbox.send(text),
+            lambda s: s.ask("POST", MESSAGES, text=text),
+            lambda s: s.run("send", "equities", stdin=text),
+        ),
+        sending("Send a 0.5 MB image", picture),
+        sending("Send a 2 MB file", archive),
+        Job(
+            "Fetch a 2 MB file",
+            gateway=lambda s: s.ask("GET", f"{DESK}/attachments/{digest}"),
+        ),
+        Job(
+            "`status` with a 100 kB reply",
+            lambda s: s.inbox.status(asked.trigger_id),
+            lambda s: s.ask("GET", f"{MESSAGES}/{asked.trigger_id}"),
+            lambda s: s.run("status", "equities", asked.trigger_id),
+        ),
+    ]
+
+
+def overview(what):
+    return Job(
+        what,
+        lambda s: s.inbox.overview(),
+        lambda s: s.ask("GET", DESK),
+        lambda s: s.run("status", "equities"),
     )
-    _, errors = await process.communicate(stdin)
-    assert process.returncode == 0, errors
 
 
-def hook(path, desk, event, **data):
-    env = {"MIDTURN_DB": path, "MIDTURN_DESK": desk}
-    data |= {"hook_event_name": event, "session_id": desk, "prompt_id": "p"}
-    return command(MIDTURN, "hook", stdin=json.dumps(data).encode(), env=env)
+async def crowd(path, count, add):
+    """A desk on which `add(inbox, n)` was done `count` times."""
+    async with EventBus(path) as bus:
+        inbox = SteeringInbox(bus, "equities")
+        await inbox.configure(max_waiting=count + 100)
+        await asyncio.gather(*(add(inbox, n) for n in range(round(count))))
 
 
-def hook_call(path, desk, event, size=10):
-    call = {
-        "tool_name": "Read",
-        "tool_use_id": str(random.random()),
-        "tool_input": {"x": "x" * size},
-    }
-    return hook(path, desk, event, **call)
+async def full_inbox(run, path, scale):
+    async def refill(s):
+        await s.inbox.discard()
+        await asyncio.gather(*(s.inbox.send(f"message {n}") for n in range(count)))
+
+    async def turn(s):
+        async with s.inbox.turn() as turn:
+            turn.reply = "done"
+
+    await crowd(path, count := round(100 * scale), lambda inbox, n: inbox.send(f"message {n}"))
+    return [
+        overview("A desk's overview, with 100 messages waiting"),
+        Job("A turn on 100 messages", turn, before=refill),
+        Job(
+            "Discard 100 messages",
+            lambda s: s.inbox.discard(),
+            lambda s: s.ask("POST", f"{DESK}/discard"),
+            lambda s: s.run("discard", "equities"),
+            before=refill,
+        ),
+    ]
 
 
-async def timings(run, scale):
-    rng, path, log = random.Random(run.seed), run.file(), run.file()
-    text = " ".join(rng.choices(["buy", "रुको", "<b>", "1520.40\n"], k=3000 * scale))
-    with open(picture := f"{path}.png", "wb") as file, io.BytesIO() as buffer:
-        Image.frombytes("L", (700, 700 * scale), rng.randbytes(490_000 * scale)).save(buffer, "PNG")
-        file.write(data := buffer.getvalue())
-    await fill(log, 20_000 * scale)
-    on_log, encoded = ("equities", "--db", log), base64.b64encode(data).decode()
-    async with EventBus(path) as bus, httpx.AsyncClient(trust_env=False) as http:
-        inbox, full = SteeringInbox(bus, "a"), SteeringInbox(bus, "full")
-        await full.configure(max_waiting=100 * scale)
+async def holds(run, path, scale):
+    async def lift_own(s):
+        for hold in (await s.inbox.overview()).holds:
+            if hold.kind == "halt":
+                await s.inbox.resume(hold.id)
 
-        async def fill_inbox():
-            await full.discard()
-            await asyncio.gather(*(full.send(f"message {n}") for n in range(100 * scale)))
+    await crowd(path, round(10 * scale), lambda inbox, n: inbox.pause(sender=f"officer-{n}"))
+    return [
+        Job(
+            "Halt a desk that has 10 holds",
+            lambda s: s.inbox.halt(),
+            lambda s: s.ask("POST", f"{DESK}/halt"),
+            lambda s: s.run("halt", "equities"),
+            before=lift_own,
+        )
+    ]
 
-        async def turn():
-            async with full.turn():
-                pass
 
-        async def ask(method, route, **body):
-            url, headers = f"{server.url}/desks/{route}", {"Authorization": f"Bearer {TOKEN}"}
-            (await http.request(method, url, json=body or None, headers=headers)).raise_for_status()
+async def pins(run, path, scale):
+    await crowd(path, round(5 * scale), lambda inbox, n: inbox.pin("no shorts", key=f"rule-{n}"))
+    return [
+        Job(
+            "Pin, beside 5 pins",
+            lambda s: s.inbox.pin("at most 50", key="limit"),
+            lambda s: s.ask("POST", f"{DESK}/pins", key="limit", text="at most 50"),
+            lambda s: s.run("pin", "equities", "limit", "at most 50"),
+        )
+    ]
 
-        async def replay():
-            async with EventBus(log) as old:
-                async for _ in old.replay("equities"):
-                    pass
 
-        image = {"media_type": "image/png"}
-        send = MIDTURN, "send", "a", "--db", path
-        cases = {
-            "Library: send 21 KB of text": lambda: inbox.send(text),
-            "Library: send a 0.5 MB image": lambda: inbox.send(
-                attachments=[Attachment(**image, data=data)]
-            ),
-            "Library: `pending()` of 100": full.pending,
-            "Library: a turn on 100": turn,
-            "Library: `discard()` 100": full.discard,
-            "Library: replay 20,000 events": replay,
-            "Gateway: send 21 KB of text": lambda: ask("POST", "a/messages", text=text),
-            "Gateway: send a 0.5 MB image": lambda: ask(
-                "POST", "a/messages", attachments=[image | {"data": encoded}]
-            ),
-            "Gateway: a desk with 100 waiting": lambda: ask("GET", "full"),
-            "Command: send 21 KB of text": lambda: command(*send, stdin=text.encode()),
-            "Command: send a 0.5 MB image": lambda: command(*send, "--attach", picture),
-            "Command: `status` with 100 waiting": lambda: command(
-                MIDTURN, "status", "full", "--db", path
-            ),
-            "Command: `events`, 20,000": lambda: command(MIDTURN, "events", *on_log),
-            "Command: `audit`, 20,000": lambda: command(MIDTURN, "audit", *on_log),
-            "Command: export 20,000 as CSV": lambda: command(
-                MIDTURN, "audit", *on_log, "--export", "csv"
-            ),
-            "Plugin: gate a call with 20 KB of input": lambda: hook_call(
-                path, "p", "PreToolUse", 20_000 * scale
-            ),
-        }
+async def timers(run, path, scale):
+    due = datetime.now(UTC) + timedelta(days=1)
+    await crowd(path, round(100 * scale), lambda inbox, _: inbox.send("square off", not_before=due))
+    return [
+        Job(
+            "Set a timer, beside 100 timers",
+            lambda s: s.inbox.send("square off", not_before=due),
+            lambda s: s.ask("POST", MESSAGES, text="square off", not_before=due.isoformat()),
+            lambda s: s.run("send", "equities", "square off", "--not-before", due.isoformat()),
+        )
+    ]
 
-        async def measure(case):
-            await inbox.discard()
-            await fill_inbox()
-            return await timed(case())
 
-        with serving(path) as server:
-            times = await medians(*(partial(measure, case) for case in cases.values()), rounds=3)
-        await hook(path, "p", "SessionEnd")
-    return dict(zip(cases, times, strict=True))
+async def floor(run, path, scale):
+    async with EventBus(path) as bus:
+        desks = (SteeringInbox(bus, f"desk-{n}") for n in range(round(1000 * scale)))
+        await asyncio.gather(*(desk.send("work the order") for desk in desks))
+    return [
+        Job(
+            "The overview of 1,000 desks",
+            lambda s: Floor(s.bus).overview(),
+            lambda s: s.ask("GET", "/floor"),
+            lambda s: s.run("status", "--all"),
+        ),
+        Job(
+            "Halt 1,000 desks",
+            lambda s: Floor(s.bus).halt(),
+            lambda s: s.ask("POST", "/floor/halt"),
+            lambda s: s.run("halt", "--all"),
+            spoils=True,
+        ),
+    ]
+
+
+async def record(run, path, scale):
+    await fill(path, events := round(5000 * scale))
+    async with EventBus(path) as bus:
+        with open(export := f"{path}.jsonl", "w") as file:
+            await drain(audit.report(bus, "equities", on_event=audit.write_cloudevents(file)))
+    now, middle = datetime.now(UTC), events // 2
+    return [
+        Job(
+            "A page from the middle of 5,000 events",
+            lambda s: s.bus.page("equities", middle),
+            lambda s: s.ask("GET", f"{DESK}/history?before={middle}"),
+        ),
+        Job(
+            "Read 5,000 events",
+            lambda s: drain(s.bus.replay("equities")),
+            command=lambda s: s.run("events", "equities"),
+        ),
+        Job(
+            "Audit 5,000 events",
+            lambda s: drain(audit.report(s.bus, "equities")),
+            command=lambda s: s.run("audit", "equities"),
+        ),
+        Job(
+            "One order's audit, in 5,000 events",
+            lambda s: audit.story_of(s.bus, "equities", "call-0"),
+            lambda s: s.ask("GET", f"{DESK}/calls/call-0/audit"),
+            lambda s: s.run("audit", "equities", "--call", "call-0"),
+        ),
+        Job(
+            "Export 5,000 events as CSV",
+            command=lambda s: s.run("audit", "equities", "--export", "csv"),
+        ),
+        Job(
+            "Verify an export of 5,000 events",
+            lambda _: asyncio.to_thread(audit.verify, export),
+            command=lambda s: s.run("verify", export),
+        ),
+        Job("Back up 5,000 events", command=lambda s: s.run("backup", run.file())),
+        Job(
+            "Prune 5,000 events",
+            lambda s: audit.prune(s.bus, "equities", now),
+            command=lambda s: s.run("prune", "equities", "--before", now.isoformat(), "--yes"),
+            spoils=True,
+        ),
+        Job(
+            "Erase 5,000 events",
+            lambda s: s.inbox.erase(),
+            lambda s: s.ask("DELETE", DESK),
+            lambda s: s.run("erase", "equities", "--yes"),
+            spoils=True,
+        ),
+    ]
+
+
+async def plugin(run, path, scale):
+    async def gate(s):
+        call = {"tool_name": "Read", "tool_input": {"text": "x" * round(20_000 * scale)}}
+        await s.hook("PreToolUse", tool_use_id=uuid.uuid4().hex, **call)
+
+    async with EventBus(path):
+        pass
+    return [
+        Job(
+            "The plugin gates a call with 20 kB of input",
+            command=gate,
+            before=lambda s: s.hook("UserPromptSubmit", prompt="hello"),
+            after=lambda s: s.hook("SessionEnd"),
+        )
+    ]
 
 
 async def features(run):
-    usual, large = await timings(run, 1), await timings(run, 10)
-    for what, time in usual.items():
-        yield Row(
-            what, ms(time), f"ten times that: {ms(large[what])}", f"{large[what] / time:.1f}x"
-        )
+    async def times(prepare, scale):
+        jobs = await prepare(run, path := run.file(), scale)
+        return await time_jobs(run, path, jobs)
 
-
-async def plugin(run):
-    async with EventBus(path := run.file()):
-        pass
-    await hook(path, "p", "UserPromptSubmit", prompt="hello")
-    ours, bare = await medians(
-        lambda: timed(hook_call(path, "p", "PreToolUse")),
-        lambda: timed(command(sys.executable, "-c", "import pydantic")),
-        rounds=31,
-    )
-    await hook(path, "p", "SessionEnd")
-    yield within("`midturn hook`", ours, "`import pydantic`", bare, 1.5)
+    usual_scale = run.size(1, 0.1)
+    for prepare in (messages, full_inbox, holds, pins, timers, floor, record, plugin):
+        usual, large = await times(prepare, usual_scale), await times(prepare, 10 * usual_scale)
+        for what in usual:
+            yield Feature(what, usual[what], large[what])

@@ -5,18 +5,18 @@ import json
 import re
 import subprocess
 import sys
+import uuid
 from contextlib import AsyncExitStack, closing, contextmanager
 from functools import partial
 
 from fastapi import FastAPI
 from pydantic import BaseModel
 
-from benchmarks.measure import Row, faster, medians, ms, timed
+from benchmarks.measure import always_under, faster, medians, timed
 from benchmarks.sends import TEXT, rate
 from tests.support.command import TOKEN, serving
 from tests.support.postgres import await_port, free_port
 
-CLIENTS = 1000
 empty = FastAPI()
 
 
@@ -64,42 +64,40 @@ async def post(connection, desk, body=json.dumps({"text": TEXT})):  # noqa: B008
     await connection[0].readexactly(int(re.search(rb"content-length: (\d+)", head)[1]))
 
 
-async def post_rate(port):
+async def post_rate(port, each):
     async with AsyncExitStack() as stack:
         connections = [await connect(stack, port) for _ in range(100)]
-        senders = [partial(post, c, f"desk-{n}") for n, c in enumerate(connections)]
+        desks = (f"desk-{uuid.uuid4().hex[:8]}" for _ in connections)
+        senders = [partial(post, *pair) for pair in zip(connections, desks, strict=True)]
         await rate(senders, 5)
-        return await rate(senders, 80)
+        return await rate(senders, each)
 
 
-async def gateway(run):
-    async def ours():
-        with serving(run.file()) as server:
-            return await post_rate(server.port)
-
-    async def theirs():
-        with empty_server() as port:
-            return await post_rate(port)
-
-    sends, nothings = await medians(ours, theirs)
-    yield faster("Sends through the gateway", sends, "an empty route", nothings, 0.5)
+async def send_rate(run):
+    each = run.size(40, 5)
+    with serving(run.file()) as server, empty_server() as port:
+        ours, theirs = await medians(
+            partial(post_rate, server.port, each),
+            partial(post_rate, port, each),
+            rounds=run.size(3, 1),
+        )
+    return faster("Sends through the gateway", ours, "an empty route", theirs, 0.5)
 
 
 async def fan_out(run):
+    clients = run.size(1000, 100)
     with serving(run.file()) as server:
         async with AsyncExitStack() as stack:
-            streams = [await connect(stack, server.port) for _ in range(CLIENTS)]
+            streams = [await connect(stack, server.port) for _ in range(clients)]
             await asyncio.gather(*(ask(s, "GET /desks/equities/events") for s in streams))
             sender, times = await connect(stack, server.port), []
-            for _ in range(20):
-                await asyncio.sleep(0.2)
+            for _ in range(run.size(20, 3)):
+                await asyncio.sleep(0.1)
                 arrivals = (reader.readuntil(b'"position"') for reader, _ in streams)
                 times.append(await timed(asyncio.gather(*arrivals, post(sender, "equities"))))
-    yield Row(
-        f"One send to {CLIENTS:,} SSE clients",
-        f"median {ms(sorted(times)[10])}",
-        "",
-        f"slowest of 20: {ms(max(times))}",
-        "within 250 ms",
-        max(times) <= 0.25,
-    )
+    return always_under(f"One send to {clients:,} event streams", times, 0.25)
+
+
+async def gateway(run):
+    yield await send_rate(run)
+    yield await fan_out(run)

@@ -2,50 +2,24 @@
 
 import asyncio
 import itertools
-import random
 import statistics
 import time
 import uuid
-from collections import defaultdict
-from contextlib import asynccontextmanager
+from contextlib import AsyncExitStack, asynccontextmanager
 from typing import NamedTuple
 
 from claude_agent_sdk import ClaudeSDKClient, HookMatcher
 
 from benchmarks.measure import Row, medians, ms, within
+from benchmarks.workloads import INSTANT, LONG_THOUGHTS, WRITING, ends
 from midturn import EventBus, SteeringInbox
 from midturn.claude import Desk, with_steering
-from midturn.testing import ScriptedModel, Think
+from midturn.testing import ScriptedModel
 from tests.support.floor import QUOTE, Broker, order, quote, running
 
-TURNS, AT_ONCE, STOP = 240, 8, "stop that"
-
-
-class Workload(NamedTuple):
-    """Ranges: of thinking before a round, of calls in it, and of each kind of call's seconds."""
-
-    think: tuple
-    calls: tuple
-    quotes: list
-    orders: tuple
-
-    def turn(self, rng):
-        """Three replies, and the moment at which the message comes."""
-        replies, length, quantities = [], 0, itertools.count(1)
-        for _ in range(3):
-            replies.append(reply := [Think(rng.uniform(*self.think))])
-            length += reply[0].seconds
-            for span in rng.choices([*self.quotes, self.orders], k=rng.randint(*self.calls)):
-                length += (seconds := rng.uniform(*span))
-                is_order = span is self.orders
-                reply.append(
-                    order(next(quantities), seconds=seconds) if is_order else quote(seconds=seconds)
-                )
-        return replies, rng.uniform(0, length)
-
-
-REFERENCE = Workload((0.4, 1.6), (1, 3), [(0.05, 0.3), (0.5, 1.5)], (0.1, 0.3))
-LONG_THOUGHTS = Workload((1.5, 3.5), (1, 1), [(0.05, 0.2)], (0.5, 1.5))
+QUEUE, STEER, SDK_NOW, NOW = "SDK `query()`", "midturn `steer`", "SDK `now`", "midturn `now`"
+SETTLE_SECONDS = 0.35
+"""Time for an order that was already on its way to reach the broker."""
 
 
 @asynccontextmanager
@@ -79,10 +53,10 @@ async def desk(options, mode):
 
 
 CONTENDERS = {
-    "SDK query()": (sdk_queue, "next"),
-    "midturn steer": (desk, "steer"),
-    'SDK priority "now"': (sdk_queue, "now"),
-    "midturn now": (desk, "now"),
+    QUEUE: (sdk_queue, "next"),
+    STEER: (desk, "steer"),
+    SDK_NOW: (sdk_queue, "now"),
+    NOW: (desk, "now"),
 }
 
 
@@ -90,123 +64,140 @@ class Trial(NamedTuple):
     wait: float
     stale: int
     cut: int
-    behind_an_order: bool
+    written: int
 
 
-async def interject(name, replies, moment):
-    (connect, how), broker, plan = CONTENDERS[name], Broker(), iter(replies)
-    async with (
-        ScriptedModel(lambda r: "done" if STOP in r.text else next(plan, "done")) as model,
-        connect(model.options(**broker.options()), how) as send,
-    ):
-        await send("work the order")
+class Lane:
+    """One contender's CLI, which plays turn after turn: starting one costs more than a turn."""
+
+    def __init__(self):
+        self.model, self.broker = ScriptedModel(self._reply), Broker()
+        self._correction, self._replies = "", iter(())
+
+    def _reply(self, request):
+        return "done" if self._correction in request.text else next(self._replies, "done")
+
+    async def open(self, stack, contender):
+        connect, how = CONTENDERS[contender]
+        await stack.enter_async_context(self.model)
+        options = self.model.options(**self.broker.options())
+        self._send = await stack.enter_async_context(connect(options, how))
+        await self._send("good morning")
+        await self.model.request(0)
+        return self
+
+    async def play(self, turn):
+        model, orders, fills = self.model, self.broker.orders, self.broker.fills
+        self._correction, self._replies = f"stop {uuid.uuid4()}", iter(turn.replies)
+        for past in (model.requests, orders, fills):
+            past.clear()
+        await self._send("work the order")
         await model.request(0)
-        await asyncio.sleep(moment)
-        sent, behind = time.monotonic(), broker.orders != broker.fills
-        known = {*await send(STOP), *broker.orders}
-        heard = await model.heard(STOP)
-        await asyncio.sleep(0.4)
-        cut = len(broker.orders) - len(broker.fills)
-        return Trial(heard.at - sent, len(set(broker.orders) - known), cut, behind)
+        await asyncio.sleep(turn.moment)
+        sent = time.monotonic()
+        known = {*await self._send(self._correction), *orders}
+        before = self._written()
+        heard = await model.heard(self._correction, timeout=60)
+        await asyncio.sleep(SETTLE_SECONDS)
+        stale, cut = len(set(orders) - known), len(orders) - len(fills)
+        return Trial(heard.at - sent, stale, cut, self._written() - before)
+
+    def _written(self):
+        return sum(r.written for r in self.model.requests if self._correction not in r.text)
 
 
 class Result(NamedTuple):
     mean: float
     median: float
-    unhindered: float
-    """The median of the turns in which no order was running."""
     stale: int
     cut: int
+    written: float
 
     @classmethod
     def of(cls, trials):
-        waits, stale, cut, _ = zip(*trials, strict=True)
-        unhindered = statistics.median(t.wait for t in trials if not t.behind_an_order)
-        return cls(
-            statistics.mean(waits), statistics.median(waits), unhindered, sum(stale), sum(cut)
-        )
+        waits, stale, cut, written = zip(*trials, strict=True)
+        middle = statistics.mean(waits), statistics.median(waits)
+        return cls(*middle, sum(stale), sum(cut), statistics.mean(written))
 
     def show(self, figure):
         return f"{ms(getattr(self, figure))}, {self.stale} stale, {self.cut} cut"
 
 
-async def race(workload, count, seed):
-    rng, places, trials = random.Random(seed), asyncio.Semaphore(AT_ONCE), defaultdict(list)
+async def race(turns, contenders, lanes):
+    """Every contender plays every turn. All play at once, so all meet the same load."""
+    longest_first = sorted(turns, key=lambda turn: -turn.moment)  # so the lanes end together
+    left = {name: iter(longest_first) for name in contenders}
+    trials = {name: [] for name in contenders}
 
-    async def trial(name, turn):
-        async with places:
-            trials[name].append(await interject(name, *turn))
+    async def play(number, name, lane):
+        await asyncio.sleep(SETTLE_SECONDS + number * 0.1)  # or all would start in one burst
+        for turn in left[name]:
+            trials[name].append(await lane.play(turn))
 
-    turns = [workload.turn(rng) for _ in range(count)]
-    await asyncio.gather(*(trial(name, turn) for turn in turns for name in CONTENDERS))
-    return {name: Result.of(trials[name]) for name in CONTENDERS}
-
-
-def rows(title, results, targets):
-    queue, steer, sdk_now, now = results.values()
-    for mode, ours, times in [("steer", steer, 2), ("now", now, 20)]:
-        gain = queue.mean / ours.mean
-        yield Row(
-            f"{title}, `{mode}`, mean",
-            ours.show("mean"),
-            f"SDK `query()`: {queue.show('mean')}",
-            f"{gain:.2f}x sooner",
-            f"at least {times}x" * targets,
-            gain >= times and not ours.stale + ours.cut,
-        )
-    cost = now.median / sdk_now.median
-    yield Row(
-        f"{title}, `now`, median",
-        now.show("median"),
-        f"SDK `now`: {sdk_now.show('median')}",
-        f"{cost:.2f}x the time",
-        "within 1.25x" * targets,
-        cost <= 1.25 and not now.cut,
-    )
-    beside, cost = f"SDK `now`: {ms(sdk_now.unhindered)}", now.unhindered / sdk_now.unhindered
-    yield Row(
-        "The same, with no order running", ms(now.unhindered), beside, f"{cost:.2f}x the time"
-    )
+    async with AsyncExitStack() as stack:
+        opened = [(name, await Lane().open(stack, name)) for name in contenders * lanes]
+        async with asyncio.TaskGroup() as group:
+            for number, (name, lane) in enumerate(opened):
+                group.create_task(play(number, name, lane))
+    return {name: Result.of(trials[name]) for name in contenders}
 
 
-async def latency(run):
-    results = await race(REFERENCE, TURNS, run.seed)
+def sooner(mode, ours, queue, times=None):
+    gain, beside = queue.mean / ours.mean, f"{QUEUE}: {queue.show('mean')}"
+    row = Row(f"`{mode}`, mean", ours.show("mean"), beside, f"{gain:.2f}x sooner")
+    if times:
+        row.target = f"at least {times}x, none stale or cut"
+        row.met = gain >= times and not ours.stale + ours.cut
+    return row
+
+
+async def writing(run):
+    turns = WRITING.turns(run.size(240, 4), run.seed)
+    results = await race(turns, [QUEUE, STEER], lanes=run.size(24, 4))
     if run.chart:
         from benchmarks.chart import draw
 
-        draw(results, TURNS, run.chart)
-    for row in rows("Send to request", results, targets=True):
-        yield row
+        draw(results, len(turns), run.chart)
+    queue, steer = results.values()
+    yield sooner("steer", steer, queue, 5)
+    yield Row(
+        "Output written after the message was sent, mean",
+        f"{steer.written:,.0f} characters",
+        f"{QUEUE}: {queue.written:,.0f} characters",
+        f"{1 - steer.written / queue.written:.0%} saved",
+    )
 
 
-async def floor(run):
-    """What the script alone allows `steer` and the SDK's queue, with no overhead at all."""
+async def instant(run):
+    turns = INSTANT.turns(run.size(240, 4), run.seed)
+    results = await race(turns, list(CONTENDERS), lanes=run.size(7, 1))
+    queue, steer, sdk_now, now = results.values()
+    yield sooner("steer", steer, queue, 2)
+    yield without_overhead(turns)
+    yield sooner("now", now, queue, 30)
+    beside, cost = f"{SDK_NOW}: {sdk_now.show('median')}", now.median / sdk_now.median
+    yield Row("`now`, median", now.show("median"), beside, f"{cost:.2f}x the time")
+
+
+def without_overhead(turns):
+    """What the script alone allows: `steer` waits for one step, and the queue for the round."""
 
     def waits(replies, moment):
-        clock = 0
-        for reply in replies:
-            seconds = [s.seconds if isinstance(s, Think) else s.input["seconds"] for s in reply]
-            ends = [clock + end for end in itertools.accumulate(seconds)]
-            if moment <= (clock := ends[-1]):
+        for times in map(ends, replies):
+            if moment <= times[-1]:
                 break
-        return next(end for end in ends if end >= moment) - moment, clock - moment
+            moment -= times[-1]
+        return next(end for end in times if end >= moment) - moment, times[-1] - moment
 
-    for count in (TURNS, 100_000):
-        rng = random.Random(run.seed)
-        columns = zip(*(waits(*REFERENCE.turn(rng)) for _ in range(count)), strict=True)
-        step, batch = map(statistics.mean, columns)
-        beside = f"after the batch: {ms(batch)}"
-        yield Row(
-            f"The script's own wait, {count:,} turns",
-            ms(step),
-            beside,
-            f"{batch / step:.2f}x sooner",
-        )
+    step, whole = map(statistics.mean, zip(*(waits(*turn) for turn in turns), strict=True))
+    what, beside = "The same, worked out with no overhead", f"{QUEUE}: {ms(whole)}"
+    return Row(what, ms(step), beside, f"{whole / step:.2f}x sooner")
 
 
 async def long_thoughts(run):
-    for row in rows("Long thoughts", await race(LONG_THOUGHTS, 60, run.seed), targets=False):
-        yield row
+    turns = LONG_THOUGHTS.turns(run.size(60, 2), run.seed)
+    queue, steer = (await race(turns, [QUEUE, STEER], lanes=run.size(12, 2))).values()
+    yield sooner("steer", steer, queue)
 
 
 @asynccontextmanager
@@ -223,7 +214,7 @@ async def idle_hooks(options, _):
         yield send
 
 
-async def quiet_round(_):
+async def quiet_round(run):
     async def measure(connect):
         async with (
             ScriptedModel([order(n) if n % 2 else quote() for n in range(40)]) as model,
@@ -233,5 +224,7 @@ async def quiet_round(_):
             await model.request(40)
         return statistics.median(b.at - a.at for a, b in itertools.pairwise(model.requests))
 
-    ours, theirs = await medians(lambda: measure(desk), lambda: measure(idle_hooks), rounds=9)
+    ours, theirs = await medians(
+        lambda: measure(desk), lambda: measure(idle_hooks), rounds=run.size(7, 1)
+    )
     yield within("A tool round with nothing waiting", ours, "no-op hooks", theirs, 1.25)
