@@ -20,7 +20,8 @@ MAX_BODY = 72 * 1024 * 1024
 """It holds 54 MiB of files as base64."""
 
 ROUTERS = [
-    messages.router,  # first, as routes are tried in order and sends are the most frequent
+    messages.sending,  # first, as routes are tried in order and sends are the most frequent
+    messages.router,
     controls.router,
     reading.router,
     events.router,

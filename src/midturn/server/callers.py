@@ -89,15 +89,17 @@ class _Table:
         self._entries: dict[str, frozenset[Right]] = {}
         for desk, rights in entries:
             self._entries[desk] = self._entries.get(desk, _ALL).intersection(rights)
-        self._globs = [desk for desk in self._entries if {"*", "?", "["} & set(desk)]
+        globs = (desk for desk in self._entries if {"*", "?", "["} & set(desk))
+        self._globs = sorted(globs, key=len, reverse=True)
 
     def rights(self, desk: str) -> frozenset[Right]:
         if desk in self._entries:
             return self._entries[desk]
-        if not (globs := [glob for glob in self._globs if fnmatchcase(desk, glob)]):
-            return frozenset()
-        longest = max(map(len, globs))
-        return _ALL.intersection(*(self._entries[glob] for glob in globs if len(glob) == longest))
+        held, longest = _ALL, 0
+        for glob in self._globs:
+            if len(glob) >= longest and fnmatchcase(desk, glob):
+                held, longest = held & self._entries[glob], len(glob)
+        return held if longest else frozenset()
 
 
 Authorize = Callable[[Request], Caller | Awaitable[Caller | None] | None]

@@ -1,8 +1,10 @@
 """Sending messages, and changing those that wait."""
 
+from collections.abc import Callable, Coroutine
 from typing import Annotated, Any
 
-from fastapi import APIRouter, Request
+from fastapi import APIRouter, Request, Response
+from fastapi.routing import APIRoute
 from pydantic import BaseModel, ConfigDict, FailFast, StrictInt
 
 from midturn.base.errors import InvalidInputError, NotFoundError
@@ -17,9 +19,21 @@ from midturn.values.attachment import Attachment
 from midturn.values.trigger import Content
 from midturn.values.views import Receipt, Status, matching
 
+
+class _DirectRoute(APIRoute):
+    """Hands the endpoint the bare request. FastAPI's own handler is a fifth of a send's cost."""
+
+    def get_route_handler(self) -> Callable[[Request], Coroutine[Any, Any, Response]]:
+        async def handle(request: Request) -> Response:
+            receipt: Receipt = await self.endpoint(request)
+            return Response(receipt.model_dump_json(), 202, media_type="application/json")
+
+        return handle
+
+
+sending = APIRouter(prefix="/desks/{desk}", responses=DOCUMENTED, route_class=_DirectRoute)
 router = APIRouter(prefix="/desks/{desk}", responses=DOCUMENTED)
 
-# Read from the request itself: a declared parameter costs more than the rest of a send's checks.
 _SENDING = takes(Content) | {
     "parameters": [
         {"name": "desk", "in": "path", "required": True, "schema": {"type": "string"}},
@@ -55,7 +69,7 @@ class Discard(Body):
     keep: tuple[str, ...] = ()
 
 
-@router.post("/messages", status_code=202, openapi_extra=_SENDING)
+@sending.post("/messages", status_code=202, openapi_extra=_SENDING)
 async def send(request: Request) -> Receipt:
     """Store a message. The answer comes after the commit."""
     inbox = inbox_for(request, request.path_params["desk"], "send")
@@ -63,7 +77,7 @@ async def send(request: Request) -> Receipt:
         return await inbox.send(**await _message(request, inbox))
 
 
-@router.post("/redirect", status_code=202, openapi_extra=_SENDING)
+@sending.post("/redirect", status_code=202, openapi_extra=_SENDING)
 async def redirect(request: Request) -> Receipt:
     """Cancel the turn and send a message in its place."""
     inbox = inbox_for(request, request.path_params["desk"], "send", "stop")
