@@ -17,7 +17,7 @@ test: $(VENV)/.has-dev $(VENV)/oldest-mcp $(NPM:%=%/node_modules/.package-lock.j
 	PYTHONPATH=$(VENV)/oldest-mcp $(BIN)/pytest tests/operations/test_calls.py
 	$(BIN)/pytest -n 3 --dist worksteal
 
-bench: $(VENV)/.has-bench .venv-peers/.ready
+bench: $(VENV)/.has-bench
 	$(BIN)/python -m benchmarks $(ARGS)
 
 chaos: $(VENV)/.has-dev
@@ -34,9 +34,4 @@ $(VENV)/oldest-mcp: | $(BIN)/python
 
 $(VENV)/.has-%: pyproject.toml | $(BIN)/python
 	$(BIN)/python -m pip install --quiet --editable '.[$*]'
-	touch $@
-
-.venv-peers/.ready:
-	$(PYTHON) -m venv .venv-peers
-	.venv-peers/bin/python -m pip install --quiet penguiflow pydantic-deep
 	touch $@

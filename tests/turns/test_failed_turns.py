@@ -6,7 +6,7 @@ import pytest
 
 from midturn import ContentRejectedError
 from midturn.testing import Fail
-from tests.support.floor import final, order, own_runner
+from tests.support.floor import final, order, own_runner, quote
 
 
 def rejecting(word, otherwise=()):

@@ -170,7 +170,7 @@ class Runner:
     ) -> None:
         def changed(desk: DeskState) -> bool:
             moved = starting.starts_at(self.journal.draft(desk)) != at
-            return moved or not self.owns or unless(desk)
+            return moved or desk.turn is not None or not self.owns or unless(desk)
 
         await self.journal.until(changed, at)
 
