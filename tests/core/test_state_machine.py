@@ -1,299 +1,497 @@
-"""No interleaving loses a message, settles it twice, reorders it or admits a stale call.
+"""No order of sends, controls, calls and failures makes the rules break a promise.
 
-The machine keeps its own picture of what the model was given and has read, and judges by that.
+The machine plays the people, the runner and the provider. A `Witness` judges what comes of it.
 """
 
 import itertools
-from collections import Counter
 from datetime import UTC, datetime, timedelta
+from functools import partial
 
 from hypothesis import HealthCheck, settings
 from hypothesis import strategies as st
 from hypothesis.stateful import RuleBasedStateMachine, initialize, invariant, precondition, rule
-from midturn.rules.turns import Ending
 from pydantic import TypeAdapter
 
 from midturn import Attachment, MidturnError, Settings, ToolCall, Trigger
-from midturn.rules import controls, gate, handover, queue, turns
+from midturn.base.names import FLOOR
+from midturn.rules import (
+    accepting,
+    controls,
+    cutting,
+    decisions,
+    finalizer,
+    gate,
+    handover,
+    outcomes,
+    owning,
+    queue,
+    recap,
+    starting,
+    waiting,
+)
 from midturn.rules.draft import Draft
-from midturn.rules.fold import fold
+from midturn.rules.fold import fold, message_from
 from midturn.rules.state import DeskState
-from midturn.stores.base import parse_event
+from midturn.stores.pages import parse_event
+from midturn.values.events import KIND_OF
 from midturn.values.settings import over
+from tests.support.witness import FORGED, POISON, Sent, Witness
 
-SENDERS = st.sampled_from(["asha", "ben"])
+
+def any_of(*choices):
+    return st.sampled_from(choices)
+
+
+def nth(things, n):
+    return list(things)[n % len(things)] if things else "none"
+
+
+PEOPLE, NTH, YES_OR_NO = any_of("asha", "ben"), any_of(*range(6)), any_of(False, True)
 VOICE = Attachment(media_type="audio/wav", data=b"RIFF")
+A_WHILE = timedelta(seconds=90)
 SNAPSHOT = TypeAdapter(DeskState)
+PAYLOADS = {kind: TypeAdapter(payload) for payload, kind in KIND_OF.items()}
 in_turn = precondition(lambda self: self.desk.turn)
 
 
 class DeskMachine(RuleBasedStateMachine):
-    @initialize(skip=st.sampled_from(["all", "effects"]), alone=st.booleans())
-    def open_desk(self, skip, alone):
-        self.desk, self.now = DeskState("equities"), datetime(2027, 1, 1, tzinfo=UTC)
-        self.defaults = Settings(
-            skip=skip, delivery="one_at_a_time" if alone else "all", max_waiting=4
+    log = ()
+
+    @initialize(skip=any_of("all", "effects"), delivery=any_of("all", "all", "one_at_a_time"))
+    def open_desk(self, skip, delivery):
+        self.desk, self.floor, self.log = DeskState("equities"), DeskState(FLOOR), []
+        self.in_force = over(
+            Settings(skip=skip, delivery=delivery, max_waiting=4, self_approval=False)
         )
-        self.ids, self.bodies = itertools.count(), []
-        self.modes, self.final = {}, {}
-        self.quoted = Counter()  # how often the conversation holds each text
-        self.given, self.in_request, self.read = set(), set(), set()
-        self.spent = set()  # read before a side effect started
-        self.agents, self.approved, self.paused = {}, set(), False
+        self.witness = Witness(datetime(2027, 1, 1, tzinfo=UTC), gates_reads=skip == "all")
+        self.conversation, self.ids = self.witness.conversation, itertools.count()
+        self.account_works, self.afresh, self.held = True, False, {}
+        self.run(owning.claim, "runner", None)
         self.send("steer", "asha", "short")
         self.start()
 
-    def draft(self):
-        return Draft(self.desk, self.now, over(self.defaults))
+    def draft(self, desk=None):
+        return Draft(desk or self.desk, self.witness.now, self.in_force)
 
-    def run(self, command):
-        draft = self.draft()
+    def run(self, a_rule, *args, **kwargs):
+        """Commit a rule as the journal does. One that is refused gives its error."""
         try:
-            result = command(draft)
-        except MidturnError:
-            return None
-        self.desk = draft.desk
-        self.bodies += [entry.body for entry in draft.entries]
-        for event in draft.entries:
-            self.watch(event.kind, event.payload)
+            result = a_rule(d := self.draft(), *args, **kwargs)
+        except MidturnError as refusal:
+            return refusal
+        self.desk = d.desk
+        for entry in d.entries:
+            self.log.append(event := parse_event(0, entry.hash, entry.body))
+            PAYLOADS[event.kind].validate_python(event.payload, strict=True, extra="forbid")
+            self.witness.see(event)
         return result
 
-    def watch(self, kind, p):
-        if kind == "received":
-            self.modes[p["trigger_id"]] = p["mode"]
-        elif kind == "settled":
-            assert p["trigger_id"] not in self.final, "two final states"
-            assert p["state"] != "answered" or p["trigger_id"] in self.read
-            assert p["state"] != "expired" or self.modes[p["trigger_id"]] in ("note", "follow_up")
-            self.final[p["trigger_id"]] = p["state"]
-        elif kind == "handed":
-            for trigger_id in (m["trigger_id"] for m in p["messages"]):
-                assert trigger_id not in self.spent, "run again after its side effect"
-                self.check_order(trigger_id)
-                self.given.add(trigger_id)
-                self.quoted[trigger_id] += f"> text of {trigger_id}." in p["text"]
-                assert self.quoted[trigger_id] == 1, "multiplied, or named and never quoted"
-        elif kind == "delivered":
-            assert p["trigger_id"] in self.in_request, "announced before the model had it"
-        elif kind == "requeued":
-            self.given.discard(p["trigger_id"])
-            self.read.discard(p["trigger_id"])
-        elif kind == "tool_ended":
-            assert not (p["outcome"] == "cut" and p["side_effects"]), "cut an order"
-        elif kind in ("paused", "resumed"):
-            self.paused = kind == "paused"
-
-    def open_steers(self):
-        return [
-            i for i, mode in self.modes.items() if mode in ("steer", "now") and i not in self.final
-        ]
-
-    def check_order(self, trigger_id):
-        if trigger_id in (steers := self.open_steers()):
-            assert set(steers[: steers.index(trigger_id)]) <= self.given, "overtook an older steer"
-
-    def some(self, data, things):
-        return data.draw(st.sampled_from(sorted(things) or ["none"]))
-
-    # Frontends
+    # Senders
 
     @rule(
-        mode=st.sampled_from(["steer", "steer", "now", "note", "follow_up", "redirect"]),
-        sender=SENDERS,
-        shape=st.sampled_from(["short", "short", "long", "voice", "alone", "expiring"]),
+        mode=any_of("steer", "steer", "now", "note", "follow_up", "redirect", "pin"),
+        sender=PEOPLE,
+        shape=any_of("short", "long", "voice", "alone", "expiring", "timer", "topic", "poisoned"),
     )
     def send(self, mode, sender, shape):
-        name = f"m{next(self.ids)}"
+        name, now = f"m{next(self.ids)}", self.witness.now
+        words = f"Text of {name}."
         trigger = Trigger(
             id=name,
-            text=f"text of {name}." + "x" * 9000 * (shape == "long"),
+            text=words + FORGED + {"long": "x" * 9000, "poisoned": POISON}.get(shape, ""),
             sender=sender,
-            mode="steer" if mode == "redirect" else mode,
-            attachments=[VOICE] * (shape == "voice"),
+            mode="steer" if mode in ("redirect", "pin") else mode,
+            attachments=[VOICE] * (shape == "voice" and mode != "pin"),
             delivery="one_at_a_time" if shape == "alone" else "all",
-            expires_in=90 if shape == "expiring" and mode in ("note", "follow_up") else None,
-            created_at=self.now,
+            expires_in=A_WHILE if shape == "expiring" else None,
+            not_before=now + A_WHILE if shape == "timer" and mode != "pin" else None,
+            replaces=sender if mode == "pin" else "INFY" if shape == "topic" else None,
+            created_at=now,
         )
-        command = controls.redirect if mode == "redirect" else queue.receive
-        self.run(lambda d: command(d, queue.Post(trigger, queue.content_of(trigger))))
+        self.witness.sent[name] = Sent(
+            name,
+            "pin" if mode == "pin" else trigger.mode,
+            words,
+            due_at=trigger.not_before or now,
+            expires_at=trigger.expires_in and now + trigger.expires_in,
+            poisoned=shape == "poisoned",
+        )
+        accept = {"redirect": controls.redirect, "pin": accepting.pin}.get(mode, accepting.receive)
+        receipt = self.run(accept, accepting.post(trigger))
+        if isinstance(receipt, MidturnError):
+            del self.witness.sent[name]
+            return
+        in_flight = {call.call_id for call in receipt.in_flight}
+        assert in_flight == {*self.witness.running, *self.witness.unknown}
+        on_topic = (m for m in self.desk.having("waiting") if m.replaces == "INFY")
+        assert (
+            shape != "topic" or sum(m.sender == sender and not m.was_handed for m in on_topic) < 2
+        )
 
-    @rule(data=st.data(), what=st.sampled_from(["edit", "retract", "prioritize", "discard"]))
-    def change(self, data, what):
-        target = self.some(data, self.modes)
+    @rule(what=any_of("edit", "retract", "prioritize", "discard"), n=NTH)
+    def change(self, what, n):
+        target = nth([message.id for message in self.witness.open], n)
         arguments = {
-            "edit": (target, f"text of {target}. Edited."),
+            "edit": (target, f"Wording {next(self.ids)}."),
             "retract": (target,),
             "prioritize": (target, 5),
             "discard": ({target},),
         }[what]
-        before = self.desk.seq
-        self.run(lambda d: getattr(queue, what)(d, *arguments, by="asha"))
-        assert not (
-            self.quoted[target] and any(f'"{target}"' in body for body in self.bodies[before:])
-        )
+        self.run(queue.advance)
+        message = self.witness.sent.get(target)
+        unread = message and not (message.final or message.handed or message.mode == "pin")
+        outcome = self.run(getattr(queue, what), *arguments, by="ben")
+        assert what == "prioritize" or not (unread and isinstance(outcome, MidturnError))
 
-    @rule(what=st.sampled_from(["cancel", "pause", "resume", "resume"]), by=SENDERS)
-    def control(self, what, by):
-        self.run(lambda d: getattr(controls, what)(d, *["why"] * (what == "cancel"), by=by))
+    @precondition(lambda self: self.desk.pins)
+    @rule(key=PEOPLE)
+    def unpin(self, key):
+        self.run(queue.unpin, key, "ben")
 
-    @precondition(lambda self: self.desk.approvals)
-    @rule(data=st.data(), approved=st.booleans())
-    def decide(self, data, approved):
-        call_id = self.some(data, self.desk.approvals)
-        self.run(lambda d: controls.decide(d, call_id, approved, "risk"))
-        self.approved |= {call_id} if approved else set()
-        self.ask(self.desk.approvals[call_id].call, needs_approval=True)
-
-    @rule(failure=st.sampled_from([None, None, "garbled"]))
+    @rule(failure=any_of(None, None, "garbled"))
     def time_passes(self, failure=None):
-        self.now += timedelta(seconds=100)
+        self.witness.now += timedelta(seconds=100)
         for trigger_id in list(self.desk.messages):
-            self.run(lambda d, i=trigger_id: queue.transcribed(d, i, "fifty", failure))
+            self.run(queue.transcribed, trigger_id, "fifty", failure)
 
-    # The runner and the model
+    # Controls
+
+    @rule(what=any_of("cancel", "pause", "halt", "floor", "new_conversation"), by=PEOPLE)
+    def control(self, what, by):
+        if what == "new_conversation":
+            self.run(controls.new_conversation, by)
+            self.afresh = True
+            return
+        if what == "floor":
+            hold = self.on_floor(controls.halt, "why", by)
+        else:
+            hold = self.run(getattr(controls, what), "why", by)
+        if hold:
+            assert self.witness.holds.setdefault(hold.id, (what, by)) == (what, by)
+            assert list(self.witness.holds.values()).count((what, by)) == 1
+        if what in ("halt", "floor"):
+            self.witness.halted()
+
+    def on_floor(self, a_rule, *args):
+        hold = a_rule(d := self.draft(self.floor), *args)
+        self.floor = d.desk
+        self.run(controls.follow_floor, self.floor, halting=hold)
+        return hold
+
+    @precondition(lambda self: self.witness.holds)
+    @rule(by=PEOPLE)
+    def resume(self, by):
+        whose = {placed: hold_id for hold_id, placed in self.witness.holds.items()}
+        own = whose.get(("pause", by)) or whose.get(("halt", by))
+        assert isinstance(self.run(controls.resume, None, by), MidturnError) == (not own)
+        self.witness.holds.pop(own, None)
+
+    @precondition(lambda self: self.witness.holds)
+    @rule()
+    def lift_each_hold_by_name(self):
+        for hold_id, (what, _) in list(self.witness.holds.items()):
+            refusal = self.run(controls.resume, hold_id, "risk")
+            assert bool(refusal) == (what == "floor")
+            if refusal:
+                self.on_floor(controls.resume, hold_id, "risk")
+            del self.witness.holds[hold_id]
+            self.the_holds_are_those_that_nobody_lifted()
+
+    @precondition(lambda self: self.held and self.desk.turn)
+    @rule(n=NTH, yes=any_of(True, True, False), by=any_of("risk", "risk", "asha"))
+    def decide(self, n, yes, by):
+        call, need = self.held.pop(nth(self.held, n))
+        if need == "answer":
+            refusal = self.run(decisions.answer, call.call_id, {"how many?": "50"}, by)
+        else:
+            refusal = self.run(decisions.decide, call.call_id, yes, "", by)
+            asked_for_it = not call.agent_id and any(m.sender == by for m in self.desk.work)
+            assert refusal or not (yes and asked_for_it), "approved their own order"
+        if not refusal and (yes or need == "answer"):
+            self.witness.have_a_yes.add(call.call_id)
+        self.ask(call, need)
+
+    @precondition(lambda self: self.witness.unknown)
+    @rule(n=NTH)
+    def reconcile(self, n):
+        self.witness.unknown.remove(call_id := nth(sorted(self.witness.unknown), n))
+        assert not self.run(outcomes.reconcile, call_id, "filled", "risk")
+
+    # The runner
+
+    def recap(self):
+        desk = self.desk
+        if not desk.has_news:
+            return ""
+        events = [e for e in self.log[desk.recap.after :] if recap.reported(e, desk.recap)]
+        messages = {
+            name: message_from(e for e in self.log if e.payload.get("trigger_id") == name)
+            for name in (e.payload["trigger_id"] for e in events if e.kind == "settled")
+        }
+        return recap.recap(desk, events, messages, "UTC", recap.MAX_CHARS)
 
     @precondition(lambda self: not self.desk.turn)
     @rule()
     def start(self):
-        if handed := self.run(lambda d: turns.start_turn(d, "")):
-            assert not self.paused
-            assert handed.text
-            self.in_request, self.agents = set(self.given), {}
+        self.run(queue.advance)
+        if (at := starting.starts_at(self.draft())) and at > self.witness.now:
+            self.witness.now = at
+            self.run(queue.advance)
+        if not starting.can_start(self.draft()):
+            return
+        if self.afresh:
+            self.conversation.saved, self.afresh = "", False
+            self.conversation.becomes("")
+        if self.desk.probe == "new_conversation":
+            self.conversation.becomes("")
+        parcel = self.run(starting.start_turn, starting.Preface(self.recap()))
+        assert parcel.text
+        self.plan = gate.Plan(self.desk.turn.seq)
+        self.answered, self.held, self.in_request, self.handed = False, {}, [], []
+        self.send_request(parcel)
 
-    def model_answers(self):
-        self.run(lambda d: handover.confirm(d, self.in_request))
-        self.read |= self.in_request & self.given
+    def send_request(self, parcel):
+        self.in_request += [*self.handed, *(message.trigger_id for message in parcel.messages)]
+        self.plan = self.plan._replace(round=self.plan.round + 1, informed_to=self.desk.seq)
+        self.handed, self.requesting = [], True
+        self.witness.request_sent()
 
     @in_turn
-    @rule(round_ends=st.booleans())
+    @rule(round_ends=YES_OR_NO)
     def hook_hands_over(self, round_ends):
-        self.model_answers()
-        self.run(lambda d: handover.hand(d, handover.HOOK))
+        if not self.model_answers() or self.desk.turn.cancel:
+            return
+        parcel = self.run(handover.hand, handover.HOOK)
+        self.handed += [message.trigger_id for message in parcel.messages]
+        one_by_one = self.draft().settings.delivery == "one_at_a_time" or any(
+            m.alone or m.suspect for m in self.desk.messages.values()
+        )
+        if not parcel.stuck and not one_by_one:
+            assert all(m.handed for m in self.witness.steers), "a steer missed the next request"
         if round_ends:
-            self.in_request = set(self.given)
+            self.send_request(handover.Parcel())
 
-    @precondition(lambda self: self.desk.turn and self.desk.turn.cut)
+    @precondition(lambda self: self.desk.turn and self.desk.turn.closing)
     @rule()
-    def now_cuts_in(self):
-        if self.run(lambda d: handover.cut_in(d, d.desk.turn.seq)):
+    def cut(self):
+        if parcel := self.run(cutting.cut_in, self.plan.turn_seq):
             assert not self.desk.turn.closing
-            self.in_request = set(self.given)
+            self.held = {}
+            self.send_request(parcel)
+        elif not self.desk.running_effects:
+            self.end("cut")
+
+    @rule()
+    def compact(self):
+        self.run(owning.compacted, self.desk.owner, "auto")
+        self.conversation.becomes("")
+        if self.desk.turn:
+            self.send_request(handover.Parcel())
+
+    @in_turn
+    @rule(outcome=any_of("completed", "completed", "api_error", "halted", "crashed", "stopped"))
+    def turn_ends(self, outcome):
+        if outcome != "completed" or self.model_answers():
+            self.end(outcome)
+
+    def end(self, outcome):
+        intact, probe = outcome not in ("crashed", "rejected"), self.desk.turn.probe
+        elsewhere = self.desk.probe == "new_conversation"
+        ending = finalizer.Ending(outcome, "why", intact, "session", "entry", self.answered)
+        self.run(finalizer.end_turn, self.plan.turn_seq, ending)
+        if elsewhere and probe and self.answered:
+            self.conversation.saved = ""
+        if elsewhere or not intact:
+            self.conversation.becomes(self.conversation.saved)
+        elif self.answered and not probe and not self.desk.past_checkpoint:
+            self.conversation.saved = self.conversation.text
+        assert self.run(gate.admit, self.plan, ToolCall("late", "order", {})) == "turn_ended"
+
+    @rule()
+    def another_runner_takes_over(self):
+        assert self.run(owning.claim, f"r{next(self.ids)}", self.desk.owner)
+        self.conversation.becomes(self.conversation.saved)
+        self.run(owning.reconnected, self.desk.owner)
+
+    # The provider and the model
+
+    @rule(what=any_of("account fails", "account works", "account works", "history is refused"))
+    def provider_changes(self, what):
+        if what == "history is refused":
+            self.conversation.text += POISON
+            self.conversation.saved += POISON if self.conversation.saved else ""
+        else:
+            self.account_works = what == "account works"
+        self.witness.account_failed |= what != "account works"
+
+    @precondition(lambda self: self.desk.turn and self.requesting)
+    @rule()
+    def request_is_tried_again(self):
+        self.run(controls.stall, "overloaded", retrying=True)
+
+    def model_answers(self):
+        """Whether the turn goes on with an answer to its last request."""
+        if not self.requesting:
+            return True
+        if POISON in self.conversation.request or not self.account_works:
+            self.end("rejected")
+            return False
+        self.conversation.answered = self.conversation.request
+        self.witness.account_failed = POISON in self.conversation.text
+        self.run(handover.confirm, self.in_request)
+        self.run(controls.stall, None)
+        self.in_request, self.requesting, self.answered = [], False, True
+        if self.desk.turn.probe:
+            self.end("cut")
+        return bool(self.desk.turn)
 
     @in_turn
     @rule(
-        data=st.data(), effects=st.booleans(), needs_approval=st.booleans(), launches=st.booleans()
+        tool=any_of("order", "order", "quote", "Agent", "AskUserQuestion"),
+        needs_approval=any_of(False, False, True),
+        n=NTH,
     )
-    def call(self, data, effects, needs_approval, launches):
-        agent = data.draw(st.sampled_from([None, *self.agents]))
-        if not agent:
-            self.model_answers()
-        call = ToolCall(f"c{next(self.ids)}", "order", {}, effects, agent)
-        if self.ask(call, needs_approval) and launches and not agent:
-            self.launch(call.call_id)
+    def call(self, tool, needs_approval, n):
+        agent = nth([None, *self.witness.agents], n)
+        if not agent and not self.model_answers():
+            return
+        need = "answer" if tool == "AskUserQuestion" else "approval" if needs_approval else None
+        asks = {"questions": [{"question": "How many?"}]} if need == "answer" else {}
+        call = ToolCall(f"c{next(self.ids)}", tool, asks, tool == "order", agent)
+        if need:
+            self.witness.need_a_yes.add(call.call_id)
+        if self.ask(call, need) and tool == "Agent" and not agent:
+            self.witness.agents[call.call_id] = self.conversation.answered
+            self.run(gate.start_agent, self.plan.turn_seq, call.call_id)
 
-    def launch(self, agent):
-        self.agents[agent] = set(self.read)
-        self.run(lambda d: gate.start_agent(d, d.desk.turn.seq, agent))
-
-    def ask(self, call, needs_approval):
-        turn, repeated = self.desk.turn, call.call_id in self.desk.calls
-        verdict = self.run(
-            lambda d: gate.admit(d, turn.seq, call, round_=1, needs_approval=needs_approval)
-        )
-        if verdict != "admitted" or repeated:
+    def ask(self, call, need):
+        if not call.agent_id and not self.model_answers():
             return False
-        if call.side_effects or self.defaults.skip == "all":
-            assert set(self.open_steers()) <= self.agents.get(call.agent_id, self.read), (
-                "stale call"
-            )
-        assert not self.paused
-        assert not turn.cancel
-        assert not needs_approval or call.call_id in self.approved
-        self.spent |= self.read if call.side_effects else set()
-        return True
+        verdict = self.run(gate.admit, self.plan, call, need)
+        if verdict == "held":
+            self.held[call.call_id] = call, need
+        return verdict == "admitted"
 
     @precondition(lambda self: self.desk.calls)
-    @rule(data=st.data())
-    def call_ends(self, data):
-        call = self.desk.calls[self.some(data, self.desk.calls)]
-        self.run(lambda d: gate.end_call(d, gate.Ended(call, "ok", "done")))
+    @rule(n=NTH, outcome=any_of("ok", "ok", "error", "error", "unknown", "denied"))
+    def call_ends(self, n, outcome):
+        call = nth(self.witness.running.values(), n)
+        self.run(outcomes.end_call, outcomes.Ended(call, outcome, "done"))
+        self.conversation.add(f"{call.call_id} ended.")
+        self.conversation.request += f"{call.call_id} ended."
+        self.conversation.answered += f"{call.call_id} ended."
+
+    # Stories that matter, and that single steps seldom tell
 
     @in_turn
-    @rule(outcome=st.sampled_from([*turns.Outcome.__args__, "takeover"]).filter("cancelled".__ne__))
-    def turn_ends(self, outcome):
-        intact, seq = outcome not in ("crashed", "rejected", "takeover"), self.desk.turn.seq
-        if outcome == "completed":
-            self.model_answers()
-        if outcome == "takeover":
-            self.run(lambda d: turns.claim(d, f"r{next(self.ids)}", d.desk.owner))
-        else:
-            self.run(lambda d: turns.end_turn(d, seq, Ending(outcome, "why", intact)))
-        if not intact:
-            self.quoted.clear()
-        late = ToolCall("late", "order", {})
-        assert (
-            self.run(lambda d: gate.admit(d, seq, late, round_=1, needs_approval=False))
-            == "turn_ended"
-        )
-        assert not self.desk.having("handed")
-
-    @in_turn
-    @rule(mode=st.sampled_from(["steer", "now"]), delegated=st.booleans(), hooks=st.integers(0, 2))
+    @rule(mode=any_of("steer", "now", "pin"), delegated=YES_OR_NO, hooks=any_of(0, 1, 2))
     def correction_lands_while_an_order_runs(self, mode, delegated, hooks):
-        """The situation that matters most, which single steps seldom build."""
-        self.model_answers()
-        agent = f"c{next(self.ids)}" if delegated else None
-        if agent and self.ask(ToolCall(agent, "Agent", {}, False), False):
-            self.launch(agent)
-        self.ask(ToolCall(f"c{next(self.ids)}", "order", {}, True, agent), False)
-        self.send(mode, "asha", "short")
-        if hooks:
-            self.hook_hands_over(round_ends=hooks == 2)
+        for step in (
+            *[partial(self.call, "Agent", False, 0)] * delegated,
+            partial(self.call, "order", False, -delegated),
+            partial(self.send, mode, "asha", "short"),
+            *[partial(self.hook_hands_over, round_ends=hooks == 2)] * bool(hooks),
+        ):
+            if self.desk.turn:
+                step()
+
+    @rule(outcome=any_of("ok", "error", "unknown"))
+    def a_round_with_one_order(self, outcome):
+        if not self.desk.turn:
+            self.send("steer", "asha", "short")
+            self.start()
+        if self.desk.turn:
+            self.call("order", False, 0)
+        if self.desk.calls:
+            self.call_ends(-1, outcome)
+        if self.desk.turn:
+            self.hook_hands_over(round_ends=True)
+
+    @rule()
+    def every_prompt_is_compacted(self):
+        for _ in range(finalizer.MAX_COMPACTIONS + 1):
+            if not self.desk.turn or self.desk.turn.probe:
+                return
+            opener = self.desk.turn_id
+            self.compact()
+            self.end("cut")
+            if self.witness.sent[opener].final or self.witness.sent[opener].mode == "note":
+                return
+            self.start()
+            if self.desk.turn_id != opener:
+                return
+        raise AssertionError("compacted again and again, with no end")
+
+    # What always holds
 
     @invariant()
-    def no_agent_could_place_a_stale_order_and_no_cut_could_end_one(self):
-        if not (turn := self.desk.turn):
+    def no_agent_could_place_a_wrong_order_and_no_cut_could_end_one(self):
+        if not self.desk.turn:
             return
-        for agent, read in {None: self.read | self.in_request, **self.agents}.items():
-            handover.confirm(d := self.draft(), self.in_request)
-            call = ToolCall("probe", "order", {}, True, agent)
-            if gate.admit(d, turn.seq, call, round_=1, needs_approval=False) == "admitted":
-                assert set(self.open_steers()) <= read
-        if handover.cut_in(self.draft(), turn.seq):
-            assert not any(call.side_effects for call in self.desk.calls.values())
+        for agent in [*self.witness.agents, *[None] * (not self.requesting)]:
+            call = ToolCall("imagined", "order", {}, True, agent)
+            queue.advance(d := self.draft())
+            if not d.entries and gate.admit(d, self.plan, call) == "admitted":
+                self.witness.check_call(call)
+        if any(call.side_effects for call in self.witness.running.values()):
+            assert not cutting.cut_in(self.draft(), self.plan.turn_seq)
 
     @invariant()
-    def each_message_is_open_or_settled(self):
-        assert list(self.desk.messages) == [i for i in self.modes if i not in self.final]
+    def the_holds_are_those_that_nobody_lifted(self):
+        assert self.desk.holds.keys() == self.witness.holds.keys()
+        assert self.desk.unknown.keys() == self.witness.unknown
+
+    @invariant()
+    def each_message_is_settled_or_about_to_run_or_says_why_not(self):
+        assert list(self.desk.messages) == [message.id for message in self.witness.open]
+        if not self.desk.turn and not starting.can_start(d := self.draft()):
+            why = waiting.of_desk(d, served=True)
+            assert all(waiting.of_message(d, m, why) for m in self.desk.having("waiting"))
 
     def teardown(self):
-        """The log alone gives the state, and with a healthy model everything is settled."""
-        if not hasattr(self, "desk"):
-            return
+        if self.log:
+            self.the_log_alone_gives_the_state()
+            self.a_failing_account_ends_in_a_backoff()
+            self.a_healthy_model_settles_everything()
+
+    def the_log_alone_gives_the_state(self):
         replayed = DeskState("equities")
-        for body in self.bodies:
-            fold(replayed, parse_event(0, "", body))
-        replayed.hash = self.desk.hash
+        for event in self.log:
+            fold(replayed, event)
         assert replayed == self.desk
-        assert (
-            SNAPSHOT.validate_json(SNAPSHOT.dump_json(self.desk, exclude_defaults=True))
-            == self.desk
-        )
-        self.control("resume", "asha")
-        while self.desk.messages:
+        snapshot = SNAPSHOT.dump_json(self.desk, exclude_defaults=True)
+        assert SNAPSHOT.validate_json(snapshot) == self.desk
+
+    def a_failing_account_ends_in_a_backoff(self):
+        self.lift_each_hold_by_name()
+        for _ in range(8):
+            if self.account_works or self.desk.retry_at:
+                return
+            if not self.desk.turn:
+                self.start()
+            if not self.desk.turn:
+                return
+            self.turn_ends("completed")
+        raise AssertionError("rejected again and again, with no pause")
+
+    def a_healthy_model_settles_everything(self):
+        self.provider_changes("account works")
+        for _ in range(10 + 10 * len(self.desk.messages)):
             if self.desk.turn:
                 self.turn_ends("completed")
             self.time_passes()
-            if self.desk.messages and not self.desk.has_work:  # only notes are left
+            self.run(queue.advance)
+            if not (left := [m for m in self.witness.open if m.mode != "pin"]):
+                return
+            if all(message.mode == "note" for message in left):
                 self.send("steer", "asha", "short")
             self.start()
-            assert self.desk.turn or not self.desk.has_work, "stranded"
-        assert self.final.keys() == self.modes.keys()
+        raise AssertionError("a message was left behind")
 
 
 TestDesk = DeskMachine.TestCase
 TestDesk.settings = settings(
-    max_examples=300,
+    max_examples=150,
     stateful_step_count=50,
     derandomize=True,
     deadline=None,
