@@ -36,7 +36,7 @@ async def test_storm_places_no_stale_order_cuts_none_and_strands_nothing(scene, 
         if move in ("cancel", "pause"):
             await getattr(s.inbox, move)(sender="asha")
             await asyncio.sleep(hands.random() / 20)
-            await s.inbox.resume()
+            await s.inbox.resume(sender="asha")
             return
         if move in ("retract", "prioritize"):
             await getattr(s.inbox, move)(target, *[3] * (move == "prioritize"))

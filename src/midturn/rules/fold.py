@@ -270,7 +270,8 @@ def _turn_ended(desk: DeskState, p: payloads.TurnEnded, at: datetime) -> None:
     desk.retry_at = datetime.fromisoformat(p["retry_at"]) if p["retry_at"] else None
     desk.probe = p.get("probe_next")
     desk.failures = desk.failures + 1 if desk.retry_at else desk.failures * bool(desk.probe)
-    desk.trouble = p["detail"] if desk.retry_at or desk.probe else None
+    if p["outcome"] != "stopped":  # a runner that gives up has said why
+        desk.trouble = p["detail"] if desk.retry_at or desk.probe else None
     # A turn that was answered shows as much as a probe, for the suspects that wait behind it.
     still = desk.vouched and p["entry_id"] and any(m.suspect for m in desk.having("waiting"))
     desk.vouched = bool(turn and (turn.probe or still) and not desk.probe)
