@@ -11,8 +11,8 @@ from typing import NamedTuple
 
 from PIL import Image
 
-from benchmarks.growth import fill
 from benchmarks.interfaces import Job, time_jobs
+from benchmarks.long_log import fill
 from benchmarks.measure import ms
 from midturn import Attachment, EventBus, Floor, SteeringInbox, audit
 from tests.support.gateway import DESK, MESSAGES

@@ -1,23 +1,20 @@
 """Whether the log, the time or the memory grows faster than the job."""
 
-import asyncio
 import json
-import statistics
 import time
 import tracemalloc
 from contextlib import AsyncExitStack, asynccontextmanager
 
 import psutil
 
-from benchmarks import sends
 from benchmarks.gateway import ask, connect
-from benchmarks.measure import at_rest, child, kb, mb, medians, memory, ms, timed, within
+from benchmarks.long_log import fill, probe
+from benchmarks.measure import at_rest, child, kb, mb, medians, memory, ms, within
 from midturn import EventBus, SteeringInbox, ToolCall
 from midturn.claude import Desk
 from midturn.testing import ScriptedModel, Usage
 from tests.support.command import serving
 from tests.support.floor import running
-from tests.support.history import place
 
 COMPACT_EVERY = 100
 TEXT = "a report of a thousand characters " * 30
@@ -32,9 +29,11 @@ async def log_of_steers(run, steers):
         await (inbox := SteeringInbox(bus, "equities")).send("work the order")
         async with inbox.turn() as turn:
             for n in range(steers):
-                await inbox.send(sends.TEXT)
+                await inbox.send("make it 50")
                 await inbox.take_text()
-                await place(turn, f"call-{n}")
+                await inbox.confirm()
+                assert await turn.admit(ToolCall(f"call-{n}", "order", {"qty": 50}))
+                await turn.end_call(f"call-{n}")
             turn.reply = "done"
         return await log_bytes(inbox)
 
@@ -66,31 +65,7 @@ async def stalled_streams(run, streams=30):
     return within(what, after, "with none", before, show=mb)
 
 
-async def fill(path, events):
-    """A desk whose messages are sent and answered, 50 to a turn. Each turn places one order."""
-    async with EventBus(path) as bus:
-        inbox = SteeringInbox(bus, "equities")
-        while (seq := (await inbox.overview()).seq) < events:
-            await asyncio.gather(*(inbox.send(sends.TEXT, sender="asha") for _ in range(50)))
-            async with inbox.turn() as turn:
-                await place(turn, f"call-{seq}")
-                turn.reply = "done"
-
-
-async def probe(path):
-    async def open_and_send():
-        async with EventBus(path) as bus:
-            inbox = SteeringInbox(bus, "equities")
-            opening = await timed(inbox.overview())
-            sending = await timed(inbox.send(sends.TEXT))
-            await inbox.discard()
-            return opening, sending
-
-    times = [await open_and_send() for _ in range(100)]
-    print([*map(statistics.median, zip(*times, strict=True)), memory()])
-
-
-async def long_log(run):
+async def on_a_long_log(run):
     figures, events = [], run.size(100_000, 3000)
     for size in (1000, events):
         await fill(path := run.file(), size)
@@ -109,7 +84,7 @@ async def growth(run):
     small, big = await log_of_notes(run, 5), await log_of_notes(run, 5_000_000)
     yield within("The log of 50 notes during a 5 MB call", big, "a 5-byte call", small, show=kb)
     yield await stalled_streams(run)
-    for row in await long_log(run):
+    for row in await on_a_long_log(run):
         yield row
 
 
