@@ -5,7 +5,6 @@ behaves as `tests/turns/test_sdk_contract.py` shows that the real one does.
 """
 
 import asyncio
-import itertools
 from collections import deque
 from datetime import UTC, datetime, timedelta
 from types import SimpleNamespace
