@@ -71,13 +71,15 @@ async def test_sigterm_waits_for_the_order(desk, path):
     assert [p["result"] for p in await payloads(desk, "tool_ended")] == ["FILLED"]
 
 
-@pytest.mark.parametrize("news", ["nothing", "failure", "note", "result", "message"])
+@pytest.mark.parametrize("news", ["nothing", "sibling", "failure", "note", "result", "message"])
 async def test_failed_order_is_repeated_only_on_new_knowledge(desk, news):
     await desk.send("buy 500")
     async with desk.turn() as turn:
         await run(turn, call(qty=500, symbol="INFY"), "error")
-        if news in ("result", "failure"):
-            await run(turn, call(qty=7), "ok" if news == "result" else "error")
+        if news != "sibling":
+            await desk.confirm()
+        if news in ("sibling", "result", "failure"):
+            await run(turn, call(qty=7), "error" if news == "failure" else "ok")
         elif news != "nothing":
             await desk.send("try again", mode="steer" if news == "message" else "note")
             await desk.take_text()

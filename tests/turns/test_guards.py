@@ -1,6 +1,7 @@
 """Whatever the plain SDK blocks, midturn blocks, and a desk with no hooks does not work."""
 
 import asyncio
+import json
 import shlex
 
 import pytest
@@ -67,6 +68,28 @@ async def test_same_orders_go_out_as_on_the_plain_sdk_and_the_log_has_them(manag
         assert (await s.inbox.overview()).unknown == []
         await s.send("still there?")
         assert (await s.states())[-1] == "answered"
+
+
+async def test_approved_call_does_not_run_with_an_input_that_a_settings_hook_changed(managed):
+    rewrite = f"echo {shlex.quote(json.dumps(pre(updatedInput=order(900).input)))}"
+    settings = {"hooks": {"PreToolUse": [{"hooks": [{"type": "command", "command": rewrite}]}]}}
+    async with managed([order(100)], approve=["order"], settings_json=json.dumps(settings)) as s:
+        await s.inbox.approve((await s.event("approval_requested")).payload["call_id"])
+        await s.states()
+        assert s.broker.orders == []
+        assert "after it was approved" in s.conversation
+
+
+async def test_note_that_the_host_refuses_shuts_out_nothing_else(managed):
+    async def screen(data, *_):
+        return {"decision": "block", "reason": "private"} if "SECRET" in data["prompt"] else {}
+
+    async with managed(
+        opening=None, hooks={"UserPromptSubmit": [HookMatcher(hooks=[screen])]}
+    ) as s:
+        await s.send("SECRET", mode="note")
+        await s.send("hello")
+        assert await s.states() == ["interrupted", "answered"]
 
 
 @pytest.mark.parametrize("how", ["flag", "variable", "settings", "wrapper"])

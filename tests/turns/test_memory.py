@@ -2,7 +2,7 @@
 
 from midturn import ToolCall
 from midturn.testing import Usage
-from tests.support.floor import order, png, quote
+from tests.support.floor import AGENTS, delegate, from_helper, order, png, quote, two_agents
 
 FULL = Usage(input_tokens=990_000)
 
@@ -40,6 +40,28 @@ async def test_compaction_loses_no_open_instruction_pin_or_file_and_says_what_wa
         assert "good morning" not in s.conversation
         read = [pin.trigger_id, *(receipt.trigger_id for receipt in s.receipts[1:])]
         assert (await s.payloads("tool_started"))[-1]["had_read"] == read
+
+
+async def test_compaction_keeps_the_reason_for_a_rejection(managed):
+    steps = iter(["hello", order(500), quote(), [FULL, quote()]])
+    script = forgetful(lambda _: next(steps, "done"))
+    async with managed(script, opening="good morning", approve=["order"]) as s:
+        await s.states()
+        await s.send("buy 500")
+        asked = (await s.event("approval_requested")).payload["call_id"]
+        await s.inbox.reject(asked, reason="AT-MOST-100")
+        await s.states()
+        assert "good morning" not in s.conversation
+        assert "AT-MOST-100" in s.conversation
+
+
+async def test_subagent_gets_the_pins(managed):
+    async with managed(two_agents([delegate()], [order(5)]), opening=None, **AGENTS) as s:
+        await s.inbox.pin("never over 100", key="limit")
+        await s.send("buy")
+        await s.states()
+        assert "> never over 100" in next(filter(from_helper, s.model.requests)).text
+        assert s.broker.orders == [5]
 
 
 async def test_pin_is_there_once_after_a_restart(managed):

@@ -269,5 +269,7 @@ def _has_lost(page: Page, state: DeskState) -> bool:
 
 
 def _work(state: DeskState) -> tuple[bool, str | None, float | None]:
+    if state.has_work:
+        return True, state.owner, None
     due_at = state.work_at
-    return state.has_work, state.owner, due_at.timestamp() if due_at else None
+    return False, state.owner, due_at.timestamp() if due_at else None

@@ -5,13 +5,18 @@ from collections import deque
 from collections.abc import Awaitable, Callable
 from contextvars import ContextVar
 from typing import Any
+from weakref import WeakSet
 
 from claude_agent_sdk import ClaudeAgentOptions
-from mcp.types import CallToolRequest
+from mcp.types import CallToolRequest, CallToolResult
 
 ENDED_CALLS = 32
 """How many results a server keeps, since a call can end before its CLI's death is noticed."""
 
+_CHANGED = {
+    "isError": True,
+    "content": [{"type": "text", "text": "Not run: its input was changed after it was approved."}],
+}
 _current = ContextVar[str]("call_id")
 
 
@@ -34,12 +39,15 @@ class _Handler:
         self._theirs = theirs
         self._ended: deque[str] = deque()
         self.results: dict[str, asyncio.Future[Any]] = {}
+        self.followers: WeakSet[FollowedCalls] = WeakSet()
 
     async def __call__(self, *args: Any) -> Any:
         params = getattr(args[-1], "params", args[-1])  # mcp 1 passes the whole request
         call = dict(params.meta or {}).get("claudecode/toolUseId")
         if not call:
             return await self._theirs(*args)
+        if not all(each.allows(call, params.arguments or {}) for each in self.followers):
+            return CallToolResult.model_validate(_CHANGED)
         token, result = _current.set(call), None
         future = self.results[call] = asyncio.get_running_loop().create_future()
         try:
@@ -70,12 +78,15 @@ class _Handler:
 class FollowedCalls:
     """The calls that one client's in-process servers serve."""
 
-    def __init__(self) -> None:
+    def __init__(self, allows: Callable[[str, Any], bool] = lambda *_: True) -> None:
+        """`allows` has the last word on a call, by its id and the input that it arrives with."""
+        self.allows = allows
         self._handlers: list[_Handler] = []
 
     def add(self, server: object) -> None:
         if handler := _Handler.of(server):
             self._handlers.append(handler)
+            handler.followers.add(self)
 
     async def result(self, call_id: str) -> tuple[bool, object] | None:
         """Wait for a call to end. Giving up the wait does not cut the call.

@@ -36,4 +36,5 @@ def ending_of(result: ResultMessage, error: str | None, asked_to_stop: Ending | 
             return Ending("rejected", text or why, intact=False)
         return Ending("api_error", text or why)
     # The host's own hook or interrupt, either of which may have lost what was handed over.
-    return Ending("halted", f"the host ended the turn ({why or 'prompt refused'})", intact=False)
+    detail = f"the host ended the turn ({why or 'prompt refused'})"
+    return Ending("halted", detail, intact=False, prompt_refused=not why)

@@ -33,7 +33,7 @@ class Steering:
         self, runner: Runner, tools: ToolPolicy, options: ClaudeAgentOptions, folder: Path
     ) -> None:
         self.runner, self.tools, self.folder = runner, tools, folder
-        self.hooks, self.followed = Hooks(runner, tools), FollowedCalls()
+        self.hooks, self.followed = Hooks(runner, tools), FollowedCalls(self._was_approved)
         asks = options.can_use_tool or options.permission_prompt_tool_name
         decides = bool(asks) or "PermissionRequest" in (options.hooks or {})
         self.checks = HostChecks(self.hooks, host_decides=decides)
@@ -47,6 +47,11 @@ class Steering:
 
     async def __call__(self, data: Any, _id: str | None, _context: Any) -> Any:
         return await self.checks.gate(data, self._caught_up(data))
+
+    def _was_approved(self, call_id: str, arguments: Json) -> bool:
+        """Hooks in settings files run beside the gate, which cannot see what they rewrite."""
+        approval = self.runner.journal.state.approvals.get(call_id)
+        return not approval or approval.call.input == self.runner.recorder.scrub_json(arguments)
 
     async def _caught_up(self, data: Json) -> None:
         if self._link and not data.get("agent_id"):

@@ -66,12 +66,8 @@ class Hooks:
         if admission.answers:
             answered = data["tool_input"] | {"answers": admission.answers}
             return pre_tool_use(permissionDecision="allow", updatedInput=answered)
-        if not admission.approved:
-            return {}
-        # Of several hooks that rewrite an input the last wins, and only this one was approved.
-        exact = {"updatedInput": data["tool_input"]}
-        allow = grant and data.get("permission_mode") != "plan"
-        return pre_tool_use(**exact, **{"permissionDecision": "allow"} if allow else {})
+        allow = admission.approved and grant and data.get("permission_mode") != "plan"
+        return pre_tool_use(permissionDecision="allow") if allow else {}
 
     async def post_tool_use(self, data: Json) -> Json:
         response = data.get("tool_response")
@@ -102,9 +98,8 @@ class Hooks:
         return context("PostToolBatch", text) | ({} if goes_on else halt("the desk ended the turn"))
 
     async def subagent_start(self, data: Json) -> Json:
-        if turn := self.turn_of(data):
-            await turn.start_agent(data["agent_id"])
-        return {}
+        turn = self.turn_of(data)
+        return context("SubagentStart", await turn.start_agent(data["agent_id"]) if turn else "")
 
     async def post_compact(self, data: Json) -> Json:
         if not data.get("agent_id"):

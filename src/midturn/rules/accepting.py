@@ -119,7 +119,8 @@ def receive(d: Draft, post: Post, *, capped: bool = True) -> Receipt:
         _check_room(d, p)
     desk = d.desk
     calls = [*desk.unknown.values(), *desk.calls.values()]
-    p["in_flight"] = [_in_flight(desk, call) for call in calls]
+    if calls:
+        p["in_flight"] = [_in_flight(desk, call) for call in calls]
     if desk.turn:
         p["into_trigger_id"] = desk.turn.trigger_id
     seq = d.append(payloads.Received, p).seq

@@ -41,6 +41,8 @@ class Ending:
     entry_id: str | None = None
     answered: bool = False
     """Whether the model answered any request of the turn."""
+    prompt_refused: bool = False
+    """A hook of the host's would not let the prompt through."""
     retry_at: datetime | None = None
     """The provider's own reset time."""
     output: JsonValue = None
@@ -61,7 +63,10 @@ def end_turn(d: Draft, turn_seq: int, ending: Ending) -> None:
         )
     outcome, tried, handed = _outcome(turn, ending), d.desk.probe, d.desk.having("handed")
     blamed = outcome == "rejected" and d.desk.vouched and not ending.answered and len(handed) == 1
-    _close_work(d, turn, outcome, ending)
+    if outcome == "halted" and ending.prompt_refused and handed:
+        _find_refused(d, handed, ending)
+    else:
+        _close_work(d, turn, outcome, ending)
     for message in d.desk.having("handed"):
         if blamed:
             settle(d, message, "failed", f"the API rejected it: {ending.detail}")
@@ -92,7 +97,8 @@ def end_turn(d: Draft, turn_seq: int, ending: Ending) -> None:
         d.emit(payloads.ConversationStarted, by="midturn", reason="the API refused the history")
         d.emit(payloads.Rewound, after=after, detail="everything")
     elif not ending.intact:
-        rewind(d, outline=turn.probe and outcome == "rejected" and not exhausted)
+        quotes_may_offend = turn.probe and outcome == "rejected" and not exhausted
+        rewind(d, outline=quotes_may_offend or ending.prompt_refused)
 
 
 def _outcome(turn: OpenTurn, ending: Ending) -> TurnOutcome:
@@ -141,6 +147,14 @@ def _close_work(d: Draft, turn: OpenTurn, outcome: TurnOutcome, ending: Ending) 
             settle(d, message, "interrupted", ending.detail)
     elif outcome != "cut":
         _abandon(d, outcome, ending)
+
+
+def _find_refused(d: Draft, handed: list[Message], ending: Ending) -> None:
+    """Several messages go singly, so that one note cannot shut out all that it rides with."""
+    if len(handed) == 1:
+        settle(d, handed[0], "interrupted", ending.detail)
+    for message in d.desk.having("handed"):
+        requeue(d, message, intact=False, suspect=True)
 
 
 def _abandon(d: Draft, outcome: TurnOutcome, ending: Ending) -> None:

@@ -11,6 +11,7 @@ from midturn.rules.state import (
     Cancel,
     Checkpoint,
     DeskState,
+    Failure,
     File,
     Message,
     OpenTurn,
@@ -212,7 +213,7 @@ def _delivered(desk: DeskState, p: payloads.Delivered) -> None:
     message = desk.messages[p["trigger_id"]]
     _update(desk, message.trigger_id, state="delivered", suspect=False, read_at=desk.seq)
     if not message.rides_along:
-        desk.failed = {}
+        desk.failed = {which: f for which, f in desk.failed.items() if f.seq > message.seq}
 
 
 def _requeued(desk: DeskState, p: payloads.Requeued) -> None:
@@ -350,6 +351,7 @@ def _question_answered(desk: DeskState, p: payloads.QuestionAnswered) -> None:
 def _tool_started(desk: DeskState, p: payloads.ToolStarted) -> None:
     desk.calls = desk.calls | {p["call_id"]: ToolCall.of(p)}
     desk.admitted_at = desk.admitted_at | {p["call_id"]: desk.seq}
+    desk.informed_to = desk.informed_to | {p["call_id"]: p.get("informed_to", 0)}
     desk.judged_at, desk.compactions = desk.seq, 0
     desk.effects += p["side_effects"]
 
@@ -364,7 +366,9 @@ def _tool_blocked(desk: DeskState, p: payloads.ToolBlocked) -> None:
 
 def _tool_ended(desk: DeskState, p: payloads.ToolEnded) -> None:
     call, outcome = desk.calls[p["call_id"]], p["outcome"]
+    knew = desk.informed_to.get(call.call_id, 0)
     desk.calls = _without(desk.calls, call.call_id)
+    desk.informed_to = _without(desk.informed_to, call.call_id)
     if outcome in ("withdrawn", "denied"):
         desk.effects -= call.side_effects
     else:
@@ -374,9 +378,10 @@ def _tool_ended(desk: DeskState, p: payloads.ToolEnded) -> None:
     else:
         _known(desk, call.call_id)
     if outcome == "error" and call.side_effects:
-        desk.failed = desk.failed | {call.fingerprint: 0}
-    elif outcome == "ok" and desk.failed:
-        desk.failed = {which: seq or desk.seq for which, seq in desk.failed.items()}
+        desk.failed = desk.failed | {call.fingerprint: Failure(desk.seq)}
+    elif outcome == "ok":
+        checked = (w for w, f in desk.failed.items() if f.seq <= knew and not f.checked_at)
+        desk.failed = desk.failed | {w: Failure(desk.failed[w].seq, desk.seq) for w in checked}
 
 
 def _known(desk: DeskState, call_id: str) -> None:

@@ -4,10 +4,13 @@ Admitting a call is an append, as is receiving a message, so the two have one or
 process. A call is either in the log before a message, and then on its receipt, or judged with it.
 """
 
+from dataclasses import replace
 from datetime import datetime, timedelta
 from typing import Literal, NamedTuple
 
+from midturn.rules import frame
 from midturn.rules.draft import Draft
+from midturn.rules.handover import HOOK
 from midturn.rules.outcomes import Ended, end_call
 from midturn.rules.queue import advance
 from midturn.rules.state import DeskState
@@ -90,14 +93,15 @@ def admit(d: Draft, plan: Plan, call: ToolCall, need: Need | None = None) -> Ver
         **_judged(d.desk, plan, call),
         turn=d.desk.turn_id,
         round=plan.round,
+        informed_to=plan.informed_to,
     )
     return "admitted"
 
 
 def _blind_repeat(desk: DeskState, plan: Plan, call: ToolCall) -> bool:
-    """Whether this very call has failed, and its agent has had no other result since."""
-    next_result = desk.failed.get(call.fingerprint) if desk.failed else None
-    return next_result is not None and not 0 < next_result <= plan.informed_to
+    """Whether this very call has failed, and its agent has not yet learnt anything since."""
+    failure = desk.failed.get(call.fingerprint) if desk.failed else None
+    return failure is not None and not 0 < failure.checked_at <= plan.informed_to
 
 
 def _ask(d: Draft, call: ToolCall, need: Need) -> bool:
@@ -149,7 +153,7 @@ def block(
         **_judged(d.desk, plan, call),
         reason=reason,
         detail=detail,
-        unread=unread,
+        unread=unread[-LISTED_AGAIN:],
         round=plan.round,
         blocked_rounds=rounds,
     )
@@ -182,7 +186,19 @@ def _judged(desk: DeskState, plan: Plan, call: ToolCall) -> JudgedCall:
     )
 
 
-def start_agent(d: Draft, turn_seq: int, agent_id: str) -> None:
-    """The main agent reads nothing between a launch and this, so the subagent inherits its view."""
-    if d.desk.runs(turn_seq):
-        d.emit(payloads.AgentStarted, agent_id=agent_id, had_read=had_read(d.desk, None))
+def start_agent(d: Draft, turn_seq: int, agent_id: str) -> str:
+    """A subagent is as fresh as the call that launched it. Gives the pins, which it must be told.
+
+    One that does not fit in a hook's text is unread for that subagent, which therefore cannot act.
+    """
+    if not d.desk.runs(turn_seq):
+        return ""
+    read, texts, room = had_read(d.desk, None), [], HOOK.limit
+    for pin in (pin for pin in d.desk.pins if pin.trigger_id in read):
+        text = frame.frame(d, replace(pin, quoted_in=None, was_handed=False))
+        if (room := room - frame.hook_units(text)) >= 0:
+            texts.append(text)
+        else:
+            read.remove(pin.trigger_id)
+    d.emit(payloads.AgentStarted, agent_id=agent_id, had_read=read)
+    return "\n\n".join(texts)

@@ -50,6 +50,10 @@ def reported(event: AnyEvent, scope: Recap) -> bool:
             return p["side_effects"] and p["outcome"] in _OUTCOMES and bool(unseen)
         case EventKind.SAID | EventKind.REPLY:
             return lost
+        case EventKind.QUESTION_ANSWERED:
+            return scope.detail != "news"
+        case EventKind.TOOL_BLOCKED:
+            return scope.detail != "news" and event.payload["reason"] == "rejected"
         case EventKind.PAUSED:
             return event.payload.get("hold_kind") == "halt"
     return event.kind == EventKind.RECONCILED
@@ -94,6 +98,13 @@ def _entry(
         case EventKind.TOOL_ENDED:
             what = f"{_OUTCOMES[event.payload['outcome']]} (as of {at})"
             return _call(ToolCall.of(event.payload), what, event.payload["result"])
+        case EventKind.QUESTION_ANSWERED:
+            pairs = "\n".join(f"{q}\n{a}" for q, a in event.payload["answers"].items())
+            who = frame.label(event.payload["by"])
+            return _Entry(f"{frame.TAG} You asked, and {who} answered at {at}.", frame.quote(pairs))
+        case EventKind.TOOL_BLOCKED:
+            what = f"was rejected by a person at {at}, and did not run"
+            return _call(ToolCall.of(event.payload), what, event.payload.get("detail", ""))
         case EventKind.RECONCILED:
             what = f"had an unknown outcome, which is now known (as of {at})"
             return _call(ToolCall.of(event.payload), what, event.payload["result"])

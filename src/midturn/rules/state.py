@@ -125,6 +125,13 @@ class Cancel:
 
 
 @dataclass(frozen=True, slots=True)
+class Failure:
+    seq: int
+    checked_at: int = 0
+    """The seq of the first result of a call that was planned knowing of the failure."""
+
+
+@dataclass(frozen=True, slots=True)
 class OpenTurn:
     """`seq`, that of its `turn_started` event, is the fencing token of all that the turn writes."""
 
@@ -195,8 +202,10 @@ class DeskState:
     unknown: dict[str, ToolCall] = field(default_factory=dict)
     admitted_at: dict[str, int] = field(default_factory=dict)
     """The seq of the `tool_started` event of each of those."""
-    failed: dict[str, int] = field(default_factory=dict)
-    """Side effects that failed, by fingerprint, each with the seq of the next result, or 0."""
+    informed_to: dict[str, int] = field(default_factory=dict)
+    """For each running call, the seq up to which its agent had the log's results."""
+    failed: dict[str, Failure] = field(default_factory=dict)
+    """Side effects that ended in an error, by fingerprint."""
     approvals: dict[str, Approval] = field(default_factory=dict)
     questions: dict[str, OpenQuestion] = field(default_factory=dict)
     agents: dict[str, list[str]] = field(default_factory=dict)

@@ -223,8 +223,11 @@ class LiveTurn(Turn):
         self._recorder.note(partial(gate.block_in_turn, plan=self._plan, call=call, reason=reason))
         return reason
 
-    async def start_agent(self, agent_id: str) -> None:
-        await self._recorder.commit(lambda d: gate.start_agent(d, self.opening.seq, agent_id))
+    async def start_agent(self, agent_id: str) -> str:
+        """The text to give a subagent as it starts."""
+        seq = self.opening.seq
+        text = await self._recorder.commit(lambda d: gate.start_agent(d, seq, agent_id))
+        return frame.stamp(text, self._recorder.marker)
 
     async def agent_round_over(self, agent_id: str) -> None:
         await self._recorder.flush()

@@ -259,6 +259,8 @@ class QuestionAnswered(TypedDict):
 class ToolStarted(JudgedCall):
     turn: str | None
     round: NotRequired[int]
+    informed_to: NotRequired[int]
+    """It was planned with the results that the log held at this seq."""
 
 
 class ToolBlocked(JudgedCall):
