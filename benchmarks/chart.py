@@ -13,7 +13,7 @@ def draw(results, turns, path):
         [result.mean for result in results.values()],
         color=[OURS if name.startswith("midturn") else THEIRS for name in results],
     )
-    labels = [f"{r.mean:.2f} s · {r.stale} stale orders" for r in results.values()]
+    labels = [f"{r.mean:.2f} s · stale orders: {r.stale}" for r in results.values()]
     axes.bar_label(bars, labels, padding=6)
     figure.suptitle(
         "Time until a correction reaches a model that takes time to write its calls\n"

@@ -13,7 +13,7 @@ from PIL import Image
 
 from benchmarks.interfaces import Job, time_jobs
 from benchmarks.long_log import fill
-from benchmarks.measure import ms
+from benchmarks.measure import in_batches, ms
 from midturn import Attachment, EventBus, Floor, SteeringInbox, audit
 from tests.support.gateway import DESK, MESSAGES
 
@@ -169,7 +169,7 @@ async def timers(run, path, scale):
 async def floor(run, path, scale):
     async with EventBus(path) as bus:
         desks = (SteeringInbox(bus, f"desk-{n}") for n in range(round(1000 * scale)))
-        await asyncio.gather(*(desk.send("work the order") for desk in desks))
+        await in_batches(desk.send("work the order") for desk in desks)
     return [
         Job(
             "The overview of 1,000 desks",

@@ -128,7 +128,7 @@ async def resuming(run):
         tracemalloc.stop()
         return cli + runner
 
-    young, old = run.size((300, 3000), (10, 100))
+    young, old = run.size((300, 3000), (100, 200))
     async with aged_desk(run.file(), young) as one, aged_desk(run.file(), old) as other:
         before, after = await medians(
             lambda: seconds(one), lambda: seconds(other), rounds=run.size(3, 1)

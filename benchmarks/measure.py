@@ -1,6 +1,7 @@
 """What the benchmarks share."""
 
 import asyncio
+import itertools
 import statistics
 import sys
 import time
@@ -96,6 +97,12 @@ async def timed(work):
     started = time.perf_counter()
     await work
     return time.perf_counter() - started
+
+
+async def in_batches(jobs):
+    """Await what a generator yields, 500 at a time."""
+    while batch := list(itertools.islice(jobs, 500)):
+        await asyncio.gather(*batch)
 
 
 async def medians(*contenders, rounds):

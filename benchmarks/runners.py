@@ -5,7 +5,7 @@ import signal
 import time
 from contextlib import ExitStack, closing
 
-from benchmarks.measure import Row, always_under, at_rest, ms
+from benchmarks.measure import Row, always_under, at_rest, in_batches, ms
 from midturn import EventBus, SteeringInbox
 from midturn.claude import Worker
 from midturn.testing import ScriptedModel, Think
@@ -55,7 +55,7 @@ def starts(what, seconds):
 async def behind_declined_desks(run, store, location):
     count = run.size(10_000, 500)
     async with EventBus(location) as bus:
-        await asyncio.gather(*(SteeringInbox(bus, f"other-{n}").send("go") for n in range(count)))
+        await in_batches(SteeringInbox(bus, f"other-{n}").send("go") for n in range(count))
         await SteeringInbox(bus, "ours").send("work the order")
     async with ScriptedModel() as model, EventBus(location) as bus:
         worker = Worker(bus, lambda name: model.options() if name == "ours" else None)

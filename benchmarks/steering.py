@@ -84,7 +84,6 @@ class Lane:
         self._send = await stack.enter_async_context(connect(options, how))
         await self._send("good morning")
         await self.model.request(0)
-        return self
 
     async def play(self, turn):
         model, orders, fills = self.model, self.broker.orders, self.broker.fills
@@ -128,17 +127,21 @@ async def race(turns, contenders, lanes):
     longest_first = sorted(turns, key=lambda turn: -turn.moment)  # so the lanes end together
     left = {name: iter(longest_first) for name in contenders}
     trials = {name: [] for name in contenders}
+    starting, together = asyncio.Semaphore(2), asyncio.Barrier(lanes * len(contenders))
 
-    async def play(number, name, lane):
-        await asyncio.sleep(SETTLE_SECONDS + number * 0.1)  # or all would start in one burst
-        for turn in left[name]:
-            trials[name].append(await lane.play(turn))
+    async def play(number, name):
+        async with AsyncExitStack() as stack:
+            async with starting:
+                await (lane := Lane()).open(stack, name)
+            await together.wait()  # no CLI starts or ends while a turn is timed
+            await asyncio.sleep(SETTLE_SECONDS + number * 0.1)  # or all would begin in one burst
+            for turn in left[name]:
+                trials[name].append(await lane.play(turn))
+            await together.wait()
 
-    async with AsyncExitStack() as stack:
-        opened = [(name, await Lane().open(stack, name)) for name in contenders * lanes]
-        async with asyncio.TaskGroup() as group:
-            for number, (name, lane) in enumerate(opened):
-                group.create_task(play(number, name, lane))
+    async with asyncio.TaskGroup() as group:
+        for number, name in enumerate(contenders * lanes):
+            group.create_task(play(number, name))
     return {name: Result.of(trials[name]) for name in contenders}
 
 
@@ -170,7 +173,7 @@ async def writing(run):
 
 async def instant(run):
     turns = INSTANT.turns(run.size(240, 4), run.seed)
-    results = await race(turns, list(CONTENDERS), lanes=run.size(7, 1))
+    results = await race(turns, list(CONTENDERS), lanes=run.size(6, 1))
     queue, steer, sdk_now, now = results.values()
     yield sooner("steer", steer, queue, 2)
     yield without_overhead(turns)

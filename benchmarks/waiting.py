@@ -8,7 +8,7 @@ from pathlib import Path
 
 import psutil
 
-from benchmarks.measure import Row, at_rest, child, mb, memory, ms, p99, share_of_a_core
+from benchmarks.measure import Row, at_rest, child, in_batches, mb, memory, ms, p99, share_of_a_core
 from midturn import EventBus, SteeringInbox
 from midturn.claude import Worker
 from midturn.testing import ScriptedModel
@@ -61,7 +61,7 @@ async def idle_desks(run, store, location):
         await asyncio.gather(one.stdout.readline(), two.stdout.readline())
         before = memory(one.pid) + memory(two.pid)
         inboxes = [SteeringInbox(bus, f"desk-{n}") for n in range(count)]
-        await asyncio.gather(*(inbox.send("for later", mode="note") for inbox in inboxes))
+        await in_batches(inbox.send("for later", mode="note") for inbox in inboxes)
         for inbox in inboxes[::2500]:
             await inbox.wait((await inbox.send("position?")).trigger_id)
         while any(psutil.Process(worker.pid).children() for worker in (one, two)):
