@@ -4,6 +4,8 @@ The turn, its hooks and its driver are the real ones. Hypothesis chooses who mov
 """
 
 import itertools
+import random
+import sys
 from collections import deque
 from contextlib import suppress
 from datetime import UTC, datetime, timedelta
@@ -14,7 +16,7 @@ import pytest
 from claude_agent_sdk import ClaudeAgentOptions, CLIConnectionError
 from hypothesis import HealthCheck, settings
 from hypothesis import strategies as st
-from hypothesis.stateful import RuleBasedStateMachine, initialize, invariant, precondition, rule
+from hypothesis.stateful import RuleBasedStateMachine, initialize, invariant, rule
 
 from midturn import MidturnError, Trigger
 from midturn.base.tasks import patiently
@@ -25,7 +27,7 @@ from midturn.rules import accepting, controls, decisions, outcomes, owning, queu
 from midturn.turn import lifecycle
 from midturn.turn.lifecycle import Action, Phase, Signal
 from midturn.turn.runner import Runner
-from tests.support.lockstep import Cli, Lockstep, Log
+from tests.support.lockstep import ACTORS, QUICK, Cli, Lockstep, Log
 from tests.support.witness import Sent, Witness
 
 
@@ -39,6 +41,18 @@ REPLIES = any_of(
     *[("retry", "order"), ("compact", "order"), ("retry", "api_error")],
 )
 """`big_order` needs approval. The CLI itself denies `forbidden`, once the gate has admitted it."""
+EVENTS = any_of(
+    *[("send", "steer"), ("send", "now")] * 5,
+    *[("send", "steer", True), ("send", "now", True), ("send", "note"), ("send", "follow_up")],
+    *[("change", "edit"), ("change", "retract"), ("time_passes",), ("time_passes",)],
+    *[("control", "cancel"), ("control", "pause"), ("control", "halt")],
+    *[("store_fails", "before"), ("store_fails", "after")],
+    *[("cli_fails", "ignores an interrupt"), ("cli_fails", "is killed")],
+)
+CUES = any_of(*itertools.product([*ACTORS, *["tool_started", "handed"] * 3], range(4)))
+"""So many steps after an actor has moved, or an event has been logged."""
+ORDERS = any_of(*(random.Random(seed).sample(ACTORS, len(ACTORS)) for seed in range(100)))
+"""Who goes first when several can move."""
 
 
 class CliWitness(Witness):
@@ -71,7 +85,7 @@ class TurnMachine(RuleBasedStateMachine):
         self.journal = Log(self.loop, self.witness)
         self.log, self.runner = self.journal.events, Runner(self.journal.bus, "equities")
         self.journal.commit(owning.claim, self.runner.id, None)
-        self.send("steer", long=False)
+        self.send("steer")
         self.loop.start(self.run_desk())
         self.loop.settle()
 
@@ -122,29 +136,24 @@ class TurnMachine(RuleBasedStateMachine):
 
     # People
 
-    @rule(mode=any_of("steer", "steer", "now", "now", "note", "follow_up"), long=any_of(0, 0, 0, 1))
-    def send(self, mode, long):
+    def send(self, mode, long=False):
         name = f"m{next(self.witness.ids)}"
         self.witness.sent[name] = sent = Sent(name, mode, f"Text of {name}.", self.witness.now)
         trigger = Trigger(id=name, text=sent.words + "x" * 11_000 * long, mode=mode)
         if not self.commit(accepting.receive, accepting.post(trigger)):
             del self.witness.sent[name]
 
-    @rule(what=any_of("edit", "retract"))
     def change(self, what):
         for message in self.witness.open[-1:]:
             words = [f"Wording {next(self.witness.ids)}."] * (what == "edit")
             self.commit(getattr(queue, what), message.id, *words, "asha")
 
-    @rule(what=any_of("cancel", "pause", "halt"))
     def control(self, what):
         if hold := self.journal.commit(getattr(controls, what), "why", "asha"):
             self.witness.holds[hold.id] = what, "asha"
         if what == "halt":
             self.witness.halted()
 
-    @precondition(lambda self: self.desk.holds or self.desk.approvals or self.desk.unknown)
-    @rule()
     def let_the_desk_go_on(self):
         while self.witness.holds:
             self.journal.commit(controls.resume, self.witness.holds.popitem()[0], "risk")
@@ -154,51 +163,73 @@ class TurnMachine(RuleBasedStateMachine):
             if self.commit(decisions.decide, call_id, True, "", "risk"):
                 self.witness.have_a_yes.add(call_id)
 
-    # The model, the CLI and the store
+    # The clock, the store and the CLI
 
-    @rule(steps=any_of(1, 2, 3, 5, 8, 13, 21), nth=any_of(0, 0, 1, 2, -1), reply=REPLIES)
-    def cli_moves(self, steps, nth, reply):
-        if not self.replies:
-            self.replies.append(reply)
-        for _ in range(steps):
-            if waiting := self.loop.waiting():
-                waiting[nth % len(waiting)].set_result(None)
-                self.loop.settle()
+    def catch_up(self, actors=ACTORS):
+        steps = (self.loop.step(actors) for _ in range(5000))
+        assert not all(steps), "the desk never comes to rest"
 
-    def catch_up(self, *, slow):
-        for _ in range(2000):
-            self.loop.settle()
-            if not (waiting := self.loop.waiting(slow=slow)):
-                return
-            waiting[0].set_result(None)
-        raise AssertionError("the desk never comes to rest")
-
-    @rule()
-    def a_second_passes(self):
-        self.catch_up(slow=False)
+    def time_passes(self):
+        """Only a model or a tool can be slower than the turn's timers."""
+        self.catch_up(QUICK)
         self.loop.seconds += 1.5
-        self.journal.ahead += timedelta(seconds=61)
+        self.journal.ahead += timedelta(seconds=61)  # past any backoff
         self.journal.head.wake()
 
-    @rule(what=any_of("before", "after", "ignored interrupt", "ignored interrupt", "kill"))
-    def something_fails(self, what):
-        """The store fails before or after it has made a commit, or the CLI does."""
-        if what == "kill" and not self.cli.dead:
-            self.cli.kill()
-        elif what == "ignored interrupt":
-            self.cli.ignores_an_interrupt = True
-        elif what != "kill" and not self.journal.failures:
-            self.journal.failures.append(what)
+    def store_fails(self, when):
+        self.journal.failure = when
 
-    @precondition(lambda self: self.desk.turn)
-    @rule(what=any_of("cancel", "now"))
+    def cli_fails(self, how):
+        if how == "ignores an interrupt":
+            self.cli.ignores_an_interrupt = True
+        elif not self.cli.dead:
+            self.cli.kill()
+
+    # The races
+
+    @rule(
+        reply=REPLIES,
+        first=EVENTS,
+        second=EVENTS,
+        start=CUES,
+        gap=CUES,
+        order=ORDERS,
+        next_order=ORDERS,
+        stop=any_of(*[None] * 10, "cancel", "now"),
+    )
+    def race(self, reply, first, second, start, gap, order, next_order, stop):
+        """Two things happen, each on its cue, while the model makes a reply."""
+        self.let_the_desk_go_on()
+        self.replies.extend([reply, reply][len(self.replies) :])
+        if not self.desk.has_work:
+            self.send("steer")
+        elif self.desk.retry_at and not self.desk.turn:
+            self.time_passes()
+        for cue, (name, *arguments) in ((start, first), (gap, second)):
+            self.run_until(cue, order)
+            getattr(self, name)(*arguments)
+        for _ in range(8):
+            self.loop.step(next_order)
+        if stop and self.desk.turn:
+            self.a_stop_does_not_wait_for_the_model(stop)
+
+    def run_until(self, cue, order):
+        what, steps_later = cue
+        for _ in range(60):
+            seq = self.desk.seq
+            mover = self.loop.step(order)
+            if not mover or what in (mover, *(event.kind for event in self.log[seq:])):
+                break
+        for _ in range(steps_later):
+            self.loop.step(order)
+
     def a_stop_does_not_wait_for_the_model(self, what):
         turn, newest = self.desk.turn.seq, len(self.witness.sent)
-        self.control("cancel") if what == "cancel" else self.send("now", long=False)
+        self.control("cancel") if what == "cancel" else self.send("now")
         urgent = list(self.witness.sent.values())[newest:]
         for _ in range(5):
-            self.a_second_passes()
-        self.catch_up(slow=False)
+            self.time_passes()
+        self.catch_up(QUICK)
         if self.desk.runs(turn):
             assert what == "now", "a cancelled turn goes on"
             assert all(m.words in self.witness.conversation.text for m in urgent), "a `now` waits"
@@ -209,7 +240,7 @@ class TurnMachine(RuleBasedStateMachine):
 
     def teardown(self):
         try:
-            if self.loop:
+            if self.loop and not sys.exception():
                 self.every_turn_ends_and_every_message_is_settled()
         finally:
             self.close()
@@ -217,8 +248,8 @@ class TurnMachine(RuleBasedStateMachine):
     def every_turn_ends_and_every_message_is_settled(self):
         for _ in range(20):
             self.let_the_desk_go_on()
-            self.a_second_passes()
-            self.catch_up(slow=True)
+            self.time_passes()
+            self.catch_up()
             if not self.desk.turn and all(m.mode == "note" for m in self.witness.open):
                 return
         raise AssertionError("a turn hangs, or a message was left behind")
@@ -231,8 +262,8 @@ class TurnMachine(RuleBasedStateMachine):
 
 TestTurn = TurnMachine.TestCase
 TestTurn.settings = settings(
-    max_examples=150,
-    stateful_step_count=50,
+    max_examples=120,
+    stateful_step_count=20,
     derandomize=True,
     deadline=None,
     database=None,

@@ -4,6 +4,7 @@ The machine plays the people, the runner and the provider. A `Witness` judges wh
 """
 
 import itertools
+import sys
 from datetime import UTC, datetime, timedelta
 from functools import partial
 
@@ -51,6 +52,17 @@ VOICE = Attachment(media_type="audio/wav", data=b"RIFF")
 A_WHILE = timedelta(seconds=90)
 SNAPSHOT = TypeAdapter(DeskState)
 PAYLOADS = {kind: TypeAdapter(payload) for payload, kind in KIND_OF.items()}
+MISHAPS = any_of(
+    *[("send", "steer", "asha", shape) for shape in ("short", "expiring", "poisoned", "timer")],
+    *[("send", "pin", "asha", shape) for shape in ("short", "expiring")],
+    *[("control", what, "asha") for what in ("cancel", "pause", "halt", "new_conversation")],
+    *[("turn_ends", outcome) for outcome in ("completed", "api_error", "crashed")],
+    *[("provider_changes", what) for what in ("account fails", "history is refused")],
+    *[("change", what, -1) for what in ("edit", "retract")],
+    *[("hook_hands_over", True)] * 3,
+    *[("time_passes",), ("compact",), ("another_runner_takes_over",), ("request_is_tried_again",)],
+    *[("call", "quote", False, 0), ("look_it_up",), ("refused_words_stay_in_the_history",)],
+)
 in_turn = precondition(lambda self: self.desk.turn)
 
 
@@ -322,12 +334,13 @@ class DeskMachine(RuleBasedStateMachine):
             self.conversation.saved += POISON if self.conversation.saved else ""
         else:
             self.account_works = what == "account works"
-        self.witness.account_failed |= what != "account works"
+        self.witness.broke_since_last_answer |= what != "account works"
 
-    @precondition(lambda self: self.desk.turn and self.requesting)
+    @in_turn
     @rule()
     def request_is_tried_again(self):
-        self.run(controls.stall, "overloaded", retrying=True)
+        if self.requesting:
+            self.run(controls.stall, "overloaded", retrying=True)
 
     def model_answers(self):
         """Whether the turn goes on with an answer to its last request."""
@@ -337,7 +350,7 @@ class DeskMachine(RuleBasedStateMachine):
             self.end("rejected")
             return False
         self.conversation.answered = self.conversation.request
-        self.witness.account_failed = POISON in self.conversation.text
+        self.witness.broke_since_last_answer = POISON in self.conversation.text
         self.run(handover.confirm, self.in_request)
         self.run(controls.stall, None)
         self.in_request, self.requesting, self.answered = [], False, True
@@ -351,18 +364,22 @@ class DeskMachine(RuleBasedStateMachine):
         needs_approval=any_of(False, False, True),
         n=NTH,
     )
+    def model_calls(self, tool, needs_approval, n):
+        self.call(tool, needs_approval, n)
+
     def call(self, tool, needs_approval, n):
         agent = nth([None, *self.witness.agents], n)
         if not agent and not self.model_answers():
-            return
+            return False
         need = "answer" if tool == "AskUserQuestion" else "approval" if needs_approval else None
         asks = {"questions": [{"question": "How many?"}]} if need == "answer" else {}
         call = ToolCall(f"c{next(self.ids)}", tool, asks, tool == "order", agent)
         if need:
             self.witness.need_a_yes.add(call.call_id)
-        if self.ask(call, need) and tool == "Agent" and not agent:
+        if (admitted := self.ask(call, need)) and tool == "Agent" and not agent:
             self.witness.agents[call.call_id] = self.conversation.answered
             self.run(gate.start_agent, self.plan.turn_seq, call.call_id)
+        return admitted
 
     def ask(self, call, need):
         if not call.agent_id and not self.model_answers():
@@ -395,17 +412,46 @@ class DeskMachine(RuleBasedStateMachine):
             if self.desk.turn:
                 step()
 
-    @rule(outcome=any_of("ok", "error", "unknown"))
-    def a_round_with_one_order(self, outcome):
-        if not self.desk.turn:
-            self.send("steer", "asha", "short")
-            self.start()
-        if self.desk.turn:
-            self.call("order", False, 0)
-        if self.desk.calls:
-            self.call_ends(-1, outcome)
-        if self.desk.turn:
-            self.hook_hands_over(round_ends=True)
+    @rule(outcome=any_of("ok", "ok", "error"), first=MISHAPS, second=MISHAPS, third=MISHAPS)
+    def trouble_between_two_orders(self, outcome, first, second, third):
+        self.recover()
+        self.place_an_order(outcome)
+        for name, *arguments in (first, second, third):
+            if self.desk.turn or name in ("send", "time_passes", "control", "change"):
+                getattr(self, name)(*arguments)
+        self.place_an_order("ok")
+
+    def look_it_up(self):
+        if self.call("quote", False, 0):
+            self.call_ends(-1, "ok")
+
+    def refused_words_stay_in_the_history(self):
+        self.send("steer", "asha", "poisoned")
+        self.hook_hands_over(round_ends=False)
+        self.control("cancel", "asha")
+
+    def recover(self):
+        self.lift_each_hold_by_name()
+        self.provider_changes("account works")
+        while self.witness.unknown:
+            self.reconcile(0)
+
+    def place_an_order(self, outcome):
+        """The model keeps trying, over as many turns as it takes."""
+        for _ in range(10):
+            if not self.desk.has_work and not self.desk.paused:
+                self.send("steer", "ben", "short")
+            if not self.desk.turn:
+                self.start()
+            if not self.desk.turn:
+                return
+            if self.call("order", False, 0):
+                self.call_ends(-1, outcome)
+                return
+            if self.desk.turn:
+                self.hook_hands_over(round_ends=True)
+            if self.desk.turn and (self.desk.turn.closing or handover.due(self.desk)):
+                self.end("cut")
 
     @rule()
     def every_prompt_is_compacted(self):
@@ -449,7 +495,7 @@ class DeskMachine(RuleBasedStateMachine):
             assert all(waiting.of_message(d, m, why) for m in self.desk.having("waiting"))
 
     def teardown(self):
-        if self.log:
+        if self.log and not sys.exception():
             self.the_log_alone_gives_the_state()
             self.a_failing_account_ends_in_a_backoff()
             self.a_healthy_model_settles_everything()
@@ -491,7 +537,7 @@ class DeskMachine(RuleBasedStateMachine):
 
 TestDesk = DeskMachine.TestCase
 TestDesk.settings = settings(
-    max_examples=150,
+    max_examples=200,
     stateful_step_count=50,
     derandomize=True,
     deadline=None,

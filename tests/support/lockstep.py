@@ -25,6 +25,10 @@ from midturn.rules.draft import Draft
 from midturn.rules.state import DeskState
 from midturn.values.settings import over
 
+ACTORS = ("store", "stream", "client", "hook call", "hook reply", "tool", "model", "slow tool")
+QUICK = ACTORS[:-2]
+"""The others may take for ever."""
+
 
 class Lockstep(asyncio.SelectorEventLoop):
     def __init__(self):
@@ -43,14 +47,20 @@ class Lockstep(asyncio.SelectorEventLoop):
         self.tasks.append(task := self.create_task(work))
         return task
 
-    def moment(self, *, slow=False):
-        """Wait to be let go on. What is `slow` may take for ever, as a model's thinking can."""
-        self.moments.append((future := self.create_future(), slow))
+    def moment(self, who):
+        """Wait until the test lets `who`, one of `ACTORS`, take a step."""
+        self.moments.append((who, future := self.create_future()))
         return future
 
-    def waiting(self, *, slow=True):
-        self.moments = [moment for moment in self.moments if not moment[0].done()]
-        return [future for future, is_slow in self.moments if slow or not is_slow]
+    def step(self, actors):
+        """Move the first of `actors` that can move, and say who that was."""
+        self.settle()
+        self.moments = [(who, future) for who, future in self.moments if not future.done()]
+        for who, future in (moment for a in actors for moment in self.moments if moment[0] == a):
+            future.set_result(None)
+            self.settle()
+            return who
+        return None
 
     def settle(self):
         """Run until every task waits, and raise what any has failed with."""
@@ -79,7 +89,9 @@ class Log:
 
     def __init__(self, loop, witness):
         self._loop, self._witness = loop, witness
-        self.state, self.events, self.failures = DeskState("equities"), [], deque()
+        self.state, self.events = DeskState("equities"), []
+        self.failure = None
+        """Whether the store will fail "before" or "after" it makes the next commit."""
         self.ahead = timedelta()
         self._in_force, self._woken = over(Settings(max_waiting=6)), asyncio.Event()
         self._one_commit = asyncio.Lock()
@@ -112,10 +124,10 @@ class Log:
 
         async def commit():
             async with self._one_commit:
-                await self._loop.moment()
-                failure = self.failures.popleft() if self.failures else None
+                await self._loop.moment("store")
+                failure, self.failure = self.failure, None
                 result = None if failure == "before" else self.commit(rule)
-                await self._loop.moment()
+                await self._loop.moment("store")
             if answer.done():
                 return
             if failure:
@@ -152,6 +164,7 @@ class Cli:
         self._written, self._stream = deque(), asyncio.Queue()
         self._prompts, self._work = asyncio.Queue(), None
         self._prompt_id, self._requested = None, False
+        self._denials = []
         self.dead = self.ignores_an_interrupt = False
         self._tasks = [loop.start(self._serve())]
 
@@ -165,7 +178,7 @@ class Cli:
 
     async def query(self, prompts):
         async def arrive(prompt):
-            await self._loop.moment()
+            await self._loop.moment("client")
             self._prompts.put_nowait(prompt)
             if prompt["priority"] == "now" and self._work:
                 self._work.cancel()
@@ -173,11 +186,11 @@ class Cli:
         self._tasks += [self._loop.start(arrive(prompt)) async for prompt in prompts]
 
     async def interrupt(self):
-        await self._loop.moment()
+        await self._loop.moment("client")
         if self._work and self._requested and not self.ignores_an_interrupt:
             self._work.cancel()
         self.ignores_an_interrupt = False
-        await self._loop.moment()
+        await self._loop.moment("client")
 
     async def receive_messages(self):
         while message := await self._stream.get():
@@ -194,7 +207,7 @@ class Cli:
         """The stream keeps its order, but a hook can overtake it."""
 
         async def arrive():
-            await self._loop.moment()
+            await self._loop.moment("stream")
             self._stream.put_nowait(self._written.popleft())
 
         self._written.append(message)
@@ -211,25 +224,33 @@ class Cli:
             why = why if self._work.cancelled() else self._work.result()
             result = ResultMessage("success", 0, 0, why == "api_error", 1, "session")
             result.terminal_reason, result.user_message_uuids = why, [self._uuid]
-            self._work = None
+            result.permission_denials, self._work = self._denials, None
             self._write(result)
 
     async def _hook(self, name, **data):
         """Gives the hook's output once it is safe in the conversation."""
-        await self._loop.moment()
+        await self._loop.moment("hook call")
+        hook = self._loop.start(self._callback(name, {"prompt_id": self._prompt_id, **data}))
         try:
-            output = await self._hooks[name]({"prompt_id": self._prompt_id, **data})
+            await asyncio.shield(hook)
+            await self._loop.moment("hook reply")
+        except asyncio.CancelledError:
+            self._loop.start(self._give_up(hook))
+            raise
+        self._conversation.add(_context(hook.result()))
+        return hook.result()
+
+    async def _callback(self, name, data):
+        try:
+            return await self._hooks[name](data)
         except StoreUnavailableError:
             assert name == "SubagentStart"  # the gate then blocks all that subagent's calls
-            output = {}
-        text = output.get("hookSpecificOutput", {}).get("additionalContext")
-        try:
-            await self._loop.moment()
-        except asyncio.CancelledError:
-            assert self.dead or not text, "a cut lost what a hook had handed over"
-            raise
-        self._conversation.add(text or "")
-        return output
+            return {}
+
+    async def _give_up(self, hook):
+        await self._loop.moment("hook call")
+        if not hook.cancel() and not hook.cancelled() and not self.dead:
+            assert not _context(hook.result()), "a cut lost what a hook had handed over"
 
     async def _answer(self, prompt):
         self._prompt_id = f"p{next(self._ids)}"
@@ -251,14 +272,14 @@ class Cli:
         self._write(SystemMessage("status", status))
         self._requested = True
         if "compact" in reply:
-            await self._loop.moment(slow=True)
+            await self._loop.moment("model")
             self._conversation.becomes("")
             await asyncio.shield(self._loop.start(self._hook("PostCompact", trigger="auto")))
             self._write(SystemMessage("compact_boundary", {}))
         self._witness.request_sent()
         if "retry" in reply:
             self._write(SystemMessage("api_retry", {"error_status": 529}))
-        await self._loop.moment(slow=True)
+        await self._loop.moment("model")
 
     async def _reply(self, tools):
         """Each call starts as soon as it is written, while the reply goes on."""
@@ -269,12 +290,12 @@ class Cli:
             for tool in tools:
                 block = {"type": "tool_use", "id": f"c{next(self._ids)}", "name": tool}
                 self._streamed(type="content_block_start", content_block=block)
-                await self._loop.moment(slow=True)
+                await self._loop.moment("model")
                 written = [ToolUseBlock(block["id"], tool, {})]
                 self._write(AssistantMessage(written, "scripted", uuid=block["id"]))
                 self._streamed(type="content_block_stop")
                 calls.append(self._loop.start(self._call(block["id"], tool, request)))
-            await self._loop.moment(slow=True)
+            await self._loop.moment("model")
             return await asyncio.gather(*calls)
         finally:
             for call in calls:
@@ -288,7 +309,9 @@ class Cli:
         call = {"tool_use_id": call_id, "tool_name": tool, "tool_input": {}, **agent}
         verdict = (await self._hook("PreToolUse", **call)).get("hookSpecificOutput", {})
         result = "denied"
-        if verdict.get("permissionDecision") != "deny" and tool != "forbidden":
+        if verdict.get("permissionDecision") == "deny" or tool == "forbidden":
+            self._denials.append({"tool_use_id": call_id})
+        else:
             result = await self._run(call, request)
         self._conversation.add(f"{call_id} {result}")
         self._write(UserMessage([ToolResultBlock(call_id, result)], uuid=f"{call_id}-result"))
@@ -299,7 +322,7 @@ class Cli:
         assert call_id in self._witness.admitted, "a call ran that the log does not have"
         at_stake = tool not in ("quote", "Agent")
         try:
-            await self._loop.moment(slow=tool == "quote")
+            await self._loop.moment("slow tool" if tool == "quote" else "tool")
             if tool == "Agent":
                 await self._hook("SubagentStart", agent_id=call_id)
                 order = await self._call(f"c{next(self._ids)}", "order", request, agent_id=call_id)
@@ -313,3 +336,7 @@ class Cli:
             assert self.dead or not at_stake, "a side effect, or its result, was cut"
             raise
         return "done"
+
+
+def _context(output):
+    return output.get("hookSpecificOutput", {}).get("additionalContext", "")

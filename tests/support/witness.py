@@ -66,8 +66,8 @@ class Witness:
         self.blind, self.checked = set(), set()
         """The orders that failed, and those of them that another result has followed."""
         self.turn_is_doomed = False
-        self.account_failed = False
-        """Whether it has, since the model last answered."""
+        self.probed = self.broke_since_last_answer = False
+        """No probe can tell a message's fault from one that began just after the probe."""
 
     @property
     def open(self):
@@ -144,13 +144,15 @@ class Witness:
         if state in ("expired", "failed") and message in self.steers and not message.read:
             self.turn_is_doomed = True  # it may have said "stop"
         if state == "failed" and "the API rejected it" in p["reason"]:
-            assert message.poisoned or self.account_failed, "blamed for another's fault"
+            unlucky = self.probed and self.broke_since_last_answer
+            assert message.poisoned or unlucky, "blamed for another's fault"
         assert message.mode != "pin" or state in ("retracted", "expired", "failed"), "a pin fell"
         message.final = state
 
     # Turns
 
-    def _turn_started(self, _):
+    def _turn_started(self, p):
+        self.probed |= "probe" in p
         assert not self.holds, "a turn started on a held desk"
         self.turn_is_doomed, self.agents = False, {}
 
