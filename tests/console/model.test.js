@@ -112,6 +112,15 @@ test("live text survives repeats, marks a gap, and gives way to the logged words
   assert.deepEqual(logs.withDelta(logs.withEvent(log, words), delta(14, "!")).writing, []);
 });
 
+test("an action is proved only by a later event with its very values", () => {
+  const has = (seq, values) => logs.hasEvent(logOf(DAY), seq, "approval_settled", values);
+  assert.equal(has(6, { by: "ravi", approved: true }), true);
+  assert.deepEqual(
+    [has(7, {}), has(6, { approved: false }), has(6, { by: "asha" })],
+    [false, false, false],
+  );
+});
+
 test("a timeline can start at any event", () => {
   for (let from = 0; from < DAY.length; from++) {
     const calls = timeline(DAY.slice(from)).filter((row) => row.call?.call_id === "c1");

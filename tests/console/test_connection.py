@@ -9,6 +9,7 @@ from playwright.async_api import expect
 
 from midturn.server import Caller
 from tests.console.screen import button, composer, health, in_one_browser, message, say
+from tests.console.trading import ORDER, order, trading
 from tests.support.browser import profile
 from tests.support.command import MIDTURN, TOKEN, serving
 from tests.support.postgres import await_port
@@ -134,3 +135,21 @@ async def test_the_web_demo_says_what_to_type_and_shows_its_blocked_order(browse
             finally:
                 demo.terminate()
     assert demo.returncode == 0
+
+
+async def test_an_approval_whose_answer_is_lost_is_shown_as_done(floor, desk):
+    page = await floor.open(desk)
+    async with trading(desk, [order(1), "Done."], approve=[ORDER]) as broker:
+        await say(page, "buy")
+        with floor.relay.fault("lose answer", "POST .*/approve"):
+            await button(page, "Approve").click()
+            await expect(page.locator(".attempt")).to_have_text(re.compile("Done +Approve live"))
+            await expect(page.locator(".said")).to_contain_text("Done.")
+    assert broker.fills == [1]
+
+
+async def test_a_browser_with_no_shared_workers_works_too(floor, desk):
+    await floor.context.add_init_script("delete window.SharedWorker")
+    page = await floor.open(desk)
+    await desk.send("hello")
+    await expect(message(page, "hello")).to_be_visible()

@@ -77,6 +77,7 @@ async def test_a_message_that_lands_behind_a_halt_does_not_wait_for_the_resume(f
         await send.met.wait()
         await button(page, "Halt equities").click()
         await expect(health(page)).to_have_text("Halted")
+        await button(page, "Dismiss").click()  # out of sight, but still looked out for
     await expect(late).to_contain_text("Retracted")
 
 

@@ -110,6 +110,8 @@ interface Letter {
   detail?: string;
   /** It may have been stored by an earlier try. */
   inDoubt?: boolean;
+  /** It is no longer shown, but may still arrive. */
+  dismissed?: boolean;
   /** The last event that the tab had seen when it was sent. */
   after: number;
   /** Its seq, once it is stored. */
@@ -142,6 +144,9 @@ interface Attempt {
   label: string;
   phase: "pending" | "done" | "refused" | "unconfirmed";
   detail?: string;
+  retrying?: boolean;
+  /** Whether the log shows that it was done, whatever became of the answer. */
+  isLogged?: () => boolean;
 }
 
 interface Field {

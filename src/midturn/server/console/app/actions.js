@@ -1,6 +1,7 @@
 // What the buttons do. Each is given its desk, and none asks which desk is shown.
 
 import { quoted, toolOf } from "../model/format.js";
+import { hasEvent, lastSeq } from "../model/log.js";
 import { Failure, pathOf, url } from "../net/gateway.js";
 import { ask, attempt, dismiss } from "./asking.js";
 import { sync } from "./following.js";
@@ -20,14 +21,17 @@ export const about = (desk, subject) => `${desk.name} ${subject}`;
  * @param {Desk} desk
  * @param {string} subject
  * @param {string} what
- * @param {string} method
- * @param {URL} address
- * @param {Json} [body]
+ * @param {[method: string, address: URL, body?: Json]} request
+ * @param {[keyof Payloads, Json?]} [result] The user's event that would show it done, by its kind
+ *   and some of its payload.
  */
-const act = (desk, subject, what, method, address, body) =>
-  attempt(about(desk, subject), `${what} on ${desk.name}`, () =>
-    ask(method, address, { body }).finally(() => sync(desk)),
-  );
+function act(desk, subject, what, [method, address, body], result) {
+  const since = lastSeq(desk.log);
+  const work = () => ask(method, address, { body }).finally(() => void sync(desk));
+  const isLogged =
+    result && (() => hasEvent(desk.log, since, result[0], { ...result[1], by: state.me?.name }));
+  return attempt(about(desk, subject), `${what} on ${desk.name}`, work, isLogged);
+}
 
 /**
  * A halt is safe to repeat, so it is sent until the gateway answers, or the user gives up.
@@ -46,7 +50,8 @@ function insist(id, label, address, reason) {
         if (failure.code && failure.refused) throw failure;
         Object.assign(shown, {
           phase: "unconfirmed",
-          detail: `${failure.message} Trying again until it does.`,
+          detail: `${failure.message} Trying again…`,
+          retrying: true,
         });
         changed();
         await sleep(500);
@@ -74,79 +79,81 @@ export const liftFloorHold = (hold) =>
   );
 
 /** @param {Desk} desk @param {Hold} hold */
-export const lift = (desk, hold) =>
-  act(
-    desk,
-    hold.id,
-    `Lift ${hold.by}'s ${hold.kind}`,
-    "DELETE",
-    url`desks/${desk.name}/holds/${hold.id}`,
-  );
+export function lift(desk, { id, by, kind }) {
+  const address = url`desks/${desk.name}/holds/${id}`;
+  act(desk, id, `Lift ${by}'s ${kind}`, ["DELETE", address], ["resumed", { hold_id: id }]);
+}
 
 /** @param {Desk} desk @param {string} reason */
-export const pause = (desk, reason) =>
-  act(desk, "pause", "Pause", "POST", url`desks/${desk.name}/pause`, { reason });
+export function pause(desk, reason) {
+  const address = url`desks/${desk.name}/pause`;
+  act(desk, "pause", "Pause", ["POST", address, { reason }], ["paused"]);
+}
 
 /** @param {Desk} desk */
-export const cancel = (desk) =>
-  act(desk, "cancel", "Cancel the turn", "POST", url`desks/${desk.name}/cancel`);
+export function cancel(desk) {
+  const address = url`desks/${desk.name}/cancel`;
+  act(desk, "cancel", "Cancel the turn", ["POST", address], ["cancel_requested"]);
+}
 
 /** @param {Desk} desk */
-export const newConversation = (desk) =>
+export function newConversation(desk) {
+  const address = url`desks/${desk.name}/conversation`;
+  act(desk, "afresh", "Start a new conversation", ["POST", address], ["conversation_started"]);
+}
+
+/** @param {Desk} desk @param {ToolCall} call @param {boolean} approved @param {string} [reason] */
+export function decide(desk, { call_id, tool_name }, approved, reason) {
+  const address = url`desks/${desk.name}/calls/${call_id}/${approved ? "approve" : "reject"}`;
+  const what = `${approved ? "Approve" : "Reject"} ${toolOf(tool_name).label}`;
   act(
     desk,
-    "conversation",
-    "Start a new conversation",
-    "POST",
-    url`desks/${desk.name}/conversation`,
+    call_id,
+    what,
+    ["POST", address, { reason }],
+    ["approval_settled", { call_id, approved }],
   );
-
-/**
- * @param {Desk} desk
- * @param {string} callId
- * @param {string} verb
- * @param {string} what
- * @param {Json} [body]
- */
-const onCall = (desk, callId, verb, what, body) =>
-  act(desk, callId, what, "POST", url`desks/${desk.name}/calls/${callId}/${verb}`, body);
-
-/** @param {Desk} desk @param {ToolCall} call */
-export const approve = (desk, call) =>
-  onCall(desk, call.call_id, "approve", `Approve ${toolOf(call.tool_name).label}`);
-
-/** @param {Desk} desk @param {ToolCall} call @param {string} reason */
-export const reject = (desk, call, reason) =>
-  onCall(desk, call.call_id, "reject", `Reject ${toolOf(call.tool_name).label}`, { reason });
+}
 
 /** @param {Desk} desk @param {ToolCall} call @param {string} result */
-export const reconcile = (desk, call, result) =>
-  onCall(desk, call.call_id, "reconcile", `Record the outcome of ${toolOf(call.tool_name).label}`, {
-    result,
-  });
+export function reconcile(desk, { call_id, tool_name }, result) {
+  const address = url`desks/${desk.name}/calls/${call_id}/reconcile`;
+  const what = `Record the outcome of ${toolOf(tool_name).label}`;
+  act(desk, call_id, what, ["POST", address, { result }], ["reconciled", { call_id, result }]);
+}
 
 /** @param {Desk} desk @param {OpenQuestion} question @param {Record<string, string>} answers */
-export const answer = (desk, question, answers) =>
-  onCall(desk, question.call_id, "answer", "Answer", { answers });
+export function answer(desk, { call_id }, answers) {
+  const address = url`desks/${desk.name}/calls/${call_id}/answer`;
+  act(
+    desk,
+    call_id,
+    "Answer",
+    ["POST", address, { answers }],
+    ["question_answered", { call_id, answers }],
+  );
+}
 
 /** @param {Desk} desk @param {{ key: string, text: string, until?: string }} body */
 export const pin = (desk, body) =>
-  act(
-    desk,
-    `pin ${body.key}`,
-    `Pin ${quoted(body.key)}`,
+  act(desk, `pin ${body.key}`, `Pin ${quoted(body.key)}`, [
     "POST",
     url`desks/${desk.name}/pins`,
     body,
-  );
+  ]);
 
-/** @param {Desk} desk @param {string} key */
-export const unpin = (desk, key) =>
-  act(desk, `pin ${key}`, `Unpin ${quoted(key)}`, "DELETE", url`desks/${desk.name}/pins/${key}`);
+/** @param {Desk} desk @param {string} key @param {string} id That of the pin's message. */
+export function unpin(desk, key, id) {
+  const address = url`desks/${desk.name}/pins/${key}`;
+  act(desk, id, `Unpin ${quoted(key)}`, ["DELETE", address], ["settled", { trigger_id: id }]);
+}
 
 /** @param {Desk} desk @param {string} id @param {string} text */
-export const retract = (desk, id, text) =>
-  act(desk, id, `Retract ${quoted(text)}`, "DELETE", url`desks/${desk.name}/messages/${id}`);
+export function retract(desk, id, text) {
+  const address = url`desks/${desk.name}/messages/${id}`;
+  const result = { trigger_id: id, state: "retracted" };
+  act(desk, id, `Retract ${quoted(text)}`, ["DELETE", address], ["settled", result]);
+}
 
 /**
  * If the agent was handed the message first, the edit stays open as a correction.
@@ -160,9 +167,8 @@ export async function saveEdit(desk) {
     desk,
     id,
     `Edit ${quoted(edit.was)}`,
-    "PATCH",
-    url`desks/${desk.name}/messages/${id}`,
-    { text },
+    ["PATCH", url`desks/${desk.name}/messages/${id}`, { text }],
+    ["edited", { trigger_id: id, text }],
   );
   if (failure?.code === "not_waiting") {
     edit.tooLate = true;

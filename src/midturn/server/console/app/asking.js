@@ -30,26 +30,34 @@ export function wantToken() {
  * @param {string} id A later attempt with this id takes its place.
  * @param {string} label Such as "Halt equities".
  * @param {(attempt: Attempt) => Promise<unknown>} work
+ * @param {() => boolean} [isLogged]
  * @returns {Promise<Failure | undefined>}
  */
-export async function attempt(id, label, work) {
+export async function attempt(id, label, work, isLogged) {
   /** @type {Attempt} */
-  const shown = { label, phase: "pending" };
+  const shown = { label, phase: "pending", isLogged };
   state.attempts.set(id, shown);
   changed();
-  try {
-    await work(shown);
-    Object.assign(shown, { phase: "done", detail: undefined });
-    setTimeout(() => state.attempts.get(id) === shown && dismiss(id), DONE_SHOWN_MS);
-    return undefined;
-  } catch (error) {
-    const failure = Failure.of(error);
-    shown.phase = failure.refused ? "refused" : "unconfirmed";
-    shown.detail = failure.message + (failure.refused ? "" : " It may or may not have happened.");
-    return failure;
-  } finally {
-    changed();
-  }
+  const failure = await work(shown).then(() => undefined, Failure.of);
+  if (!failure || isLogged?.()) return finish(id, shown);
+  shown.phase = failure.refused ? "refused" : "unconfirmed";
+  shown.detail = failure.message + (failure.refused ? "" : " It may or may not have happened.");
+  shown.retrying = false;
+  changed();
+  return failure;
+}
+
+/** An answer can be lost, and a browser's own second try refused. The log has the last word. */
+export function checkAttempts() {
+  for (const [id, shown] of state.attempts)
+    if (shown.phase !== "done" && shown.isLogged?.()) finish(id, shown);
+}
+
+/** @param {string} id @param {Attempt} shown @returns {undefined} */
+function finish(id, shown) {
+  Object.assign(shown, { phase: "done", detail: undefined });
+  setTimeout(() => state.attempts.get(id) === shown && dismiss(id), DONE_SHOWN_MS);
+  changed();
 }
 
 /** @param {string} id */

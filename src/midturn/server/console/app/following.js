@@ -11,7 +11,7 @@ import {
 } from "../model/log.js";
 import { Failure, url } from "../net/gateway.js";
 import { Link } from "../net/link.js";
-import { ask, wantToken } from "./asking.js";
+import { ask, checkAttempts, wantToken } from "./asking.js";
 import { savedToken } from "./saved.js";
 import { checkOutbox } from "./sending.js";
 import { addressOf, cardOf, changed, sleep, state } from "./state.js";
@@ -114,6 +114,7 @@ function take(news) {
   else {
     desk.log = withEvent(desk.leftAt === undefined ? trimmed(desk.log) : desk.log, news.event);
     checkOutbox(desk);
+    checkAttempts();
     if (!document.hidden || desk.outbox.length) sync(desk);
   }
 }
@@ -166,6 +167,7 @@ async function load(desk) {
     desk.log = withNewest(desk.log, page);
   }
   checkOutbox(desk);
+  checkAttempts();
 }
 
 /**

@@ -31,7 +31,7 @@ const unsent = () =>
     name,
     draft: { ...draft, files: [], problems: lostFiles(names(draft.files)) },
     outbox: outbox
-      .filter((letter) => letter.phase !== "stored")
+      .filter((letter) => letter.phase !== "stored" && !letter.dismissed)
       .map((letter) => ({ ...letter, files: [], lost: letter.lost ?? names(letter.files) })),
   }));
 

@@ -14,6 +14,8 @@ import { lostFiles } from "./saved.js";
 import { changed, emptyDraft, now, sleep } from "./state.js";
 
 const OVERTAKE_MS = 1000;
+/** The gateway waits this long for a body. */
+const MAY_ARRIVE_MS = 300_000;
 
 /** @type {WeakMap<Letter, { done: Promise<void>, stop: AbortController }>} */
 const underWay = new WeakMap();
@@ -174,7 +176,10 @@ function takeBack(desk, { trigger_id, text }) {
 
 /** @param {Desk} desk @param {Letter} letter */
 export function discard(desk, letter) {
-  desk.outbox = desk.outbox.filter((other) => other !== letter);
+  const forget = () => (desk.outbox = desk.outbox.filter((other) => other !== letter));
+  letter.dismissed = true;
+  if (letter.inDoubt) setTimeout(forget, MAY_ARRIVE_MS);
+  else forget();
   changed();
 }
 

@@ -59,6 +59,19 @@ export function withEarlier(log, page) {
   };
 }
 
+/**
+ * Whether an event after `seq` is of this kind, and has these values in its payload.
+ * @param {Log} log
+ * @param {number} seq
+ * @param {keyof Payloads} kind
+ * @param {Json} values
+ */
+export function hasEvent(log, seq, kind, values) {
+  const has = (/** @type {object} */ payload) =>
+    JSON.stringify({ ...payload, ...values }) === JSON.stringify(payload);
+  return log.events.some((event) => event.seq > seq && event.kind === kind && has(event.payload));
+}
+
 /** @param {Log} log @returns {Log} */
 export function trimmed(log) {
   if (log.events.length < 1.5 * KEPT) return log;

@@ -15,21 +15,25 @@ const PHASES = {
 };
 
 /** @param {[string, Attempt]} entry */
-function attemptView([id, { label, phase, detail }]) {
+function attemptView([id, { label, phase, detail, retrying }]) {
   const failed = phase === "refused" || phase === "unconfirmed";
   return h(
     `div.attempt.${PHASES[phase].tone}`,
     { key: id, role: failed && "alert" },
     pill(PHASES[phase]),
     " ",
-    h("div", {}, h("p", {}, label), " ", detail && h("p.soft", {}, detail)),
-    failed && button("Dismiss", () => dismiss(id), { class: "small" }),
+    h("p", {}, label),
+    " ",
+    detail && h("p.soft", {}, detail),
+    failed && button(retrying ? "Stop trying" : "Dismiss", () => dismiss(id), { class: "small" }),
   );
 }
 
 /** @param {Desk} desk */
 function leftBehind(desk) {
-  const failed = desk.outbox.filter(({ phase }) => phase === "refused" || phase === "unconfirmed");
+  const failed = desk.outbox.filter(
+    ({ phase, dismissed }) => !dismissed && (phase === "refused" || phase === "unconfirmed"),
+  );
   if (desk === state.shown || !failed.length) return undefined;
   const link = h(
     "a",

@@ -113,9 +113,9 @@ export function deskView(desk) {
       h("p.empty", {}, overview ? "Nothing has been said on this desk yet." : "Loading…"),
     h(
       "ol.rows",
-      {},
+      { "aria-live": "polite", "aria-relevant": "additions" },
       [...rowViews(desk, rows), ...writing],
-      desk.outbox.map((letter) => letterRow(desk, letter)),
+      desk.outbox.map((letter) => !letter.dismissed && letterRow(desk, letter)),
     ),
   );
   const mounted = (/** @type {HTMLElement} */ box) => (scrolling = new Scrolling(box, desk));

@@ -116,7 +116,7 @@ function editor(desk, edit, editable) {
 
 /** @param {Desk} desk @param {MessageRow} row */
 const changes = (desk, { id, text, sender }) =>
-  mayChange(desk, sender) && [
+  mayChange(desk, sender) && h("span.changes", {}, [
     may(desk, "send") &&
       button("Edit", () => (desk.edit = { id, was: text, text }), { class: "small plain" }),
     button(
@@ -124,7 +124,7 @@ const changes = (desk, { id, text, sender }) =>
       thenType(() => actions.retract(desk, id, text)),
       { class: "small plain", attempt: actions.about(desk, id) },
     ),
-  ];
+  ]);
 
 /** @param {Desk} desk @param {Clock} clock @param {MessageRow} row */
 export function messageRow(desk, clock, row) {

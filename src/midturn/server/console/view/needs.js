@@ -23,6 +23,9 @@ import { auditButton } from "./rows.js";
 const card = (key, tone, title, ...children) =>
   h(`section.card.${tone}`, { key, "aria-label": title }, h("h3", {}, title), children);
 
+/** @param {MouseEvent} click */
+const once = (click) => click.detail > 1 && click.preventDefault();
+
 /** @param {string} what */
 const notYou = (what) => h("p.soft", {}, `You do not have the right to ${what}.`);
 
@@ -30,8 +33,8 @@ const notYou = (what) => h("p.soft", {}, `You do not have the right to ${what}.`
 function approvalCard(desk, { call, expires_at }) {
   const attempt = actions.about(desk, call.call_id);
   const reject = (/** @type {SubmitEvent} */ event) =>
-    isPending(attempt) || actions.reject(desk, call, String(valuesOf(event).get("reason")));
-  const approve = button("Approve", () => actions.approve(desk, call), {
+    isPending(attempt) || actions.decide(desk, call, false, String(valuesOf(event).get("reason")));
+  const approve = button("Approve", () => actions.decide(desk, call, true), {
     attempt,
     steady: true,
     class: "primary",
@@ -45,7 +48,7 @@ function approvalCard(desk, { call, expires_at }) {
       "aria-label": "Reason for rejecting",
       autocomplete: "off",
     }),
-    h("div.buttons", {}, h("button", {}, "Reject"), approve),
+    h("div.buttons", {}, h("button", { onclick: once }, "Reject"), approve),
   );
   const offer =
     Date.parse(expires_at) > now() && (may(desk, "approve") ? choice : notYou("approve"));

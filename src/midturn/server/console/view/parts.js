@@ -27,8 +27,10 @@ export const isPending = (id) => state.attempts.get(id)?.phase === "pending";
  */
 export function button(label, run, { attempt, steady, ...props } = {}) {
   const busy = attempt !== undefined && isPending(attempt);
-  const onclick = (/** @type {MouseEvent} */ click) =>
-    busy || (steady && !isDeliberate(click)) || run();
+  const onclick = (/** @type {MouseEvent} */ click) => {
+    const again = attempt !== undefined && click.detail > 1; // perhaps on the next row's button
+    if (!busy && !again && (!steady || isDeliberate(click))) run();
+  };
   return h(
     steady ? "button.steady" : "button",
     { type: "button", ...props, "aria-busy": busy && "true", onclick },

@@ -24,10 +24,10 @@ const item = ({ trigger_id, text }, about, action) =>
 function pinItem(desk, pin) {
   const key = pin.replaces ?? "";
   const until = pin.expires_at && [" · until ", time(clockOf(desk), pin.expires_at)];
-  const unpin = button("Unpin", () => actions.unpin(desk, key), {
+  const unpin = button("Unpin", () => actions.unpin(desk, key, pin.trigger_id), {
     steady: true,
     class: "small plain",
-    attempt: actions.about(desk, `pin ${key}`),
+    attempt: actions.about(desk, pin.trigger_id),
   });
   const about = [
     who(key),
