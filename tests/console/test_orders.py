@@ -17,6 +17,7 @@ from tests.console.screen import (
     send_as,
 )
 from tests.console.trading import ORDER, order, quote, trading
+from tests.support.browser import profile
 from tests.support.floor import event, payloads
 
 pytestmark = in_one_browser
@@ -180,15 +181,16 @@ async def test_nothing_ever_takes_the_place_of_halt(floor, desk):
         await expect(health(page)).to_have_text("Idle")
 
 
-async def test_halt_leaves_a_browser_with_twenty_tabs(floor):
+async def test_halt_leaves_a_browser_with_twenty_tabs(floor, browser):
     desks = [await floor.desk(f"desk-{n}") for n in range(20)]
-    pages = [await floor.open(desk) for desk in desks]
-    await asyncio.gather(*(desk.send(f"for {desk.name}") for desk in desks))
-    for desk, page in zip(desks, pages, strict=True):
-        await expect(page.locator(".message > .text")).to_have_text([f"for {desk.name}"])
-    await pages[0].close()  # the tab that opened the stream
-    await button(pages[-1], "Halt desk-19").click()
-    await expect(health(pages[-1])).to_have_text("Halted")
+    async with profile(browser, viewport={"width": 360, "height": 360}) as small:  # less to paint
+        pages = [await floor.open(desk, context=small) for desk in desks]
+        await asyncio.gather(*(desk.send(f"for {desk.name}") for desk in desks))
+        for desk, page in zip(desks, pages, strict=True):
+            await expect(page.locator(".message > .text")).to_have_text([f"for {desk.name}"])
+        await pages[0].close()  # the tab that opened the stream
+        await button(pages[-1], "Halt desk-19").click()
+        await expect(health(pages[-1])).to_have_text("Halted")
 
 
 async def test_a_send_whose_answer_is_lost_is_confirmed_by_the_log(floor, desk):

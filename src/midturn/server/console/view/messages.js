@@ -116,7 +116,8 @@ function editor(desk, edit, editable) {
 
 /** @param {Desk} desk @param {MessageRow} row */
 const changes = (desk, { id, text, sender }) =>
-  mayChange(desk, sender) && h("span.changes", {}, [
+  mayChange(desk, sender) &&
+  h("span.changes", {}, [
     may(desk, "send") &&
       button("Edit", () => (desk.edit = { id, was: text, text }), { class: "small plain" }),
     button(
