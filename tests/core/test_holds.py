@@ -105,6 +105,15 @@ async def test_floor_halt_reaches_running_idle_and_later_desks(bus, location):
     assert (await idle.overview()).holds == [own]
 
 
+async def test_erasing_lifts_nobody_elses_hold(desk):
+    await desk.send("hello")
+    await desk.halt(sender="risk", reason="private words")
+    await desk.erase(sender="asha")
+    assert [(h.kind, h.by, h.reason) for h in (await desk.overview()).holds] == [
+        ("halt", "risk", "")
+    ]
+
+
 async def test_resume_never_accepts_an_unknown_outcome(inbox):
     await inbox.send("buy 500")
     async with inbox.turn() as turn:

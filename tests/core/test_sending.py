@@ -1,6 +1,7 @@
 """Keys, caps, timers, topics, pins and expiry."""
 
 import asyncio
+from contextlib import suppress
 from datetime import UTC, datetime, timedelta
 
 import pytest
@@ -102,6 +103,17 @@ async def test_message_can_be_changed_after_a_failed_turn_and_the_model_is_told(
     assert "no longer stands" in text
     assert "buy TCS" not in text
     assert (await desk.status(sent[0].trigger_id)).edited_by == "asha"
+
+
+async def test_order_is_not_tried_again_without_its_expired_correction(desk):
+    order = await desk.send("buy 500")
+    with suppress(ZeroDivisionError):
+        async with desk.turn():
+            correction = await desk.send("make it 50", expires_in=1)
+            await desk.take_text()
+            await desk.confirm()
+            raise ZeroDivisionError
+    assert [(await final(desk, r)).state for r in (correction, order)] == ["expired", "interrupted"]
 
 
 @pytest.mark.parametrize(

@@ -89,7 +89,7 @@ async def test_note_that_the_host_refuses_shuts_out_nothing_else(managed):
     ) as s:
         await s.send("SECRET", mode="note")
         await s.send("hello")
-        assert await s.states() == ["interrupted", "answered"]
+        assert await s.states() == ["failed", "answered"]
 
 
 @pytest.mark.parametrize("how", ["flag", "variable", "settings", "wrapper"])

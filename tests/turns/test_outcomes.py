@@ -7,9 +7,9 @@ import pytest
 from claude_agent_sdk import PermissionResultDeny, tool
 
 from midturn import OutcomeUnknownError, current_desk
-from midturn.testing import Call, Drop, Stop
+from midturn.testing import Call, Drop, Fail, Stop
 from tests.support import flaky_broker
-from tests.support.floor import ORDER, Broker, order, quote
+from tests.support.floor import AGENTS, ORDER, Broker, delegate, order, quote, two_agents
 from tests.support.postgres import await_port, free_port
 
 
@@ -49,6 +49,13 @@ async def test_order_that_the_cli_cuts_is_never_logged_as_not_run(managed, how):
         )
         assert outcome == ("ok" if 500 in broker.fills else "unknown")
         assert outcome == "ok" or broker.orders == [500]
+
+
+async def test_fill_by_a_subagent_that_then_fails_is_told_before_the_next_order(managed):
+    script = two_agents([delegate()], [order(500), *[Fail(500)] * 9])
+    async with managed(script, **AGENTS) as s:
+        assert await s.states() == ["answered"]
+        assert "FILLED-500" in s.conversation
 
 
 def failing(error):

@@ -106,6 +106,30 @@ async def test_structured_output_comes_beside_the_reply_and_is_no_side_effect(ma
         assert [p["side_effects"] for p in await s.payloads("tool_started")] == [False]
 
 
+async def test_steer_that_comes_with_the_structured_output_gets_a_request_of_its_own(managed):
+    def script(request):
+        return Call("StructuredOutput", {"qty": 50 if "> make it 50" in request.text else 500})
+
+    async def steer(*_):
+        await (s.send("make it 50") if len(s.receipts) == 1 else asyncio.sleep(0))
+        return {}
+
+    schema = {"type": "json_schema", "schema": {"type": "object"}}
+    hooks = {"PostToolUse": [HookMatcher(hooks=[steer])]}
+    async with managed(script, output_format=schema, hooks=hooks) as s:
+        await s.event("received", nth=2)
+        assert (await final(s.inbox, s.receipts[1])).output == {"qty": 50}
+
+
+async def test_pinning_again_cuts_no_final_answer(managed):
+    async with managed([Say("The whole answer.", 1)], opening=None) as s:
+        await s.inbox.pin("max 100", key="limit")
+        await s.send("position?")
+        await s.event("delivered")
+        await s.inbox.pin("max 10", key="limit")
+        assert await replies(s) == ["The whole answer."]
+
+
 async def test_each_turn_has_its_own_model_usage_and_cost(scene):
     async with scene([[Usage(1000), "a"], [Usage(3000), "b"]], model="claude-sonnet-4-5") as s:
         await s.states()

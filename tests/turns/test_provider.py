@@ -106,6 +106,38 @@ async def test_every_queued_image_is_in_some_request(managed):
         )
 
 
+async def test_refused_context_blames_no_message(managed):
+    async with managed(lambda _: Fail(400), context=lambda: "positions", model=OLDER) as s:
+        await s.event("turn_ended", nth=4)
+        assert await s.payloads("settled") == []
+
+
+async def test_refused_pin_pauses_the_desk(managed):
+    async with managed(
+        lambda r: Fail(400) if "max 100" in r.text else order(500), opening=None, model=OLDER
+    ) as s:
+        await s.inbox.pin("max 100", key="limit")
+        await s.send("buy 500")
+        assert "'limit'" in (await s.event("paused")).payload["reason"]
+        assert s.broker.orders == []
+
+
+async def test_outage_during_a_compaction_keeps_the_conversation(managed):
+    down = False
+
+    def script(request):
+        return Fail(529) if down else [Usage(999_000 if request.index == 1 else 10), "done"]
+
+    async with managed(script) as s:
+        await s.states()
+        await s.send("fill the context")
+        await s.states()
+        down = True
+        await s.send("where are we?")
+        await s.event("turn_ended", nth=5)
+        assert {p["outcome"] for p in await s.payloads("turn_ended")} == {"completed", "api_error"}
+
+
 async def test_output_limit_ends_in_a_final_state(scene):
     async with scene(lambda _: ["and", Stop("max_tokens")]) as s:
         assert await s.states() == ["interrupted"]

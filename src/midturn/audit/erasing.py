@@ -14,7 +14,7 @@ from midturn.audit.stored import reach_of
 from midturn.base.errors import DeskBusyError
 from midturn.base.names import desk_name
 from midturn.base.tasks import uninterrupted
-from midturn.base.validation import LABEL, parse
+from midturn.base.validation import LABEL, parse, same_person
 from midturn.bus.bus import EventBus, logs_of
 from midturn.bus.transcripts import erase_transcripts
 from midturn.rules import controls
@@ -40,7 +40,8 @@ async def erase(bus: EventBus, desk: str, sender: str = "user", *, patience: flo
     """Delete a desk's log, attachments and transcripts. It goes on as if it were new.
 
     A running turn is halted first, and its side effects in flight finish. Only an `erased` event
-    remains, with the sender and the last hash. If this fails, call it again.
+    remains, with the sender and the last hash, and other people's holds, without their reasons. If
+    this fails, call it again.
 
     Args:
         bus: The open store.
@@ -86,7 +87,10 @@ def _halt_or_erase(d: Draft, by: str, lapsed: str | None) -> tuple[Erasure, str 
         if not (turn.cancel and d.desk.paused):
             controls.halt(d, "the desk is being erased", by)
         return None
+    others = [h for h in d.desk.holds.values() if not h.floor and not same_person(h.by, by)]
     erased = d.emit(payloads.Erased, through=through, hash=d.desk.hash, by=by)
+    for hold in others:  # a hold ends only when it is lifted; its reason is text, and goes
+        (controls.halt if hold.kind == "halt" else controls.pause)(d, "", hold.by)
     return Erasure(through, f"{erased.seq}:{erased.hash}"), owner
 
 

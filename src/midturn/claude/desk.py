@@ -135,7 +135,8 @@ class Desk:
             def is_over(desk: DeskState) -> bool:
                 lost = link.failure is not None and desk.has_work
                 # The CLI counts a budget from its own start, so each turn gets a new CLI.
-                spent = self._options.max_budget_usd and link.spent and not desk.past_checkpoint
+                unsaved_work = desk.work and desk.past_checkpoint
+                spent = self._options.max_budget_usd and link.spent and not unsaved_work
                 return bool(may_leave(desk) or lost or spent or self._steering.is_stale(desk))
 
             while turn := await self._runner.next_turn(unless=is_over):

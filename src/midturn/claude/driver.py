@@ -97,8 +97,9 @@ class Driver:
                 if turn.attachments:
                     folder = self._steering.folder
                     blocks = await asyncio.to_thread(files.blocks, turn.attachments, folder)
-                # "later": never join a turn that the CLI started by itself
-                await self._ask(link, turn.prompt, "later", blocks)
+                # Neither priority joins work that the CLI began by itself.
+                priority = "now" if turn.trigger.mode == "now" else "later"
+                await self._ask(link, turn.prompt, priority, blocks)
                 while (prompt := await turn.next_cut()) is not None:
                     # An interrupt that is not awaited can hit the next turn.
                     await (self._ask(link, prompt, "now") if prompt else link.client.interrupt())

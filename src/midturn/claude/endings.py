@@ -12,6 +12,8 @@ _ACCOUNT = re.compile(
     r"usage limits?|spend(ing)? (limit|cap)|credit balance|disabled organi[sz]ation"
 )
 """These are 400s too. One that this misses is found out by the finalizer's probes, more slowly."""
+_PASSING_IN_COMPACTION = re.compile(r"compaction failed: .*API Error: (?!400|413|422)")
+"""The CLI then says that the prompt is too long, although nothing is wrong with it."""
 
 
 def ending_of(result: ResultMessage, error: str | None, asked_to_stop: Ending | None) -> Ending:
@@ -27,6 +29,8 @@ def ending_of(result: ResultMessage, error: str | None, asked_to_stop: Ending | 
         return Ending("halted", f"the turn hit a limit ({text})")
     if result.stop_reason == "refusal":
         return Ending("halted", "the model declined to go on", intact=False)
+    if _PASSING_IN_COMPACTION.search(text):
+        return Ending("api_error", text)
     if result.subtype == "success" and result.is_error:
         refused = result.api_error_status in REFUSED or error == "invalid_request"
         account = error in ("billing_error", "authentication_failed") or _ACCOUNT.search(

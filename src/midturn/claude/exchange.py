@@ -38,6 +38,7 @@ class Exchange:
         self, turn: LiveTurn, runner: Runner, tools: ToolPolicy, on_request: Callable[[], None]
     ) -> None:
         self.turn, self._runner, self._tools, self._on_request = turn, runner, tools, on_request
+        self.is_probe = bool(turn.logged and turn.logged.probe)
         self.result: ResultMessage | None = None
         self._prompts: list[str] = []
         self._ours = False

@@ -97,6 +97,8 @@ class Link:
             self._spent = message.total_cost_usd or self._spent
         if exchange := self._exchange:
             exchange.follow(message)
+            if exchange.is_probe and not isinstance(message, SystemMessage):
+                return  # its answer is to nobody
         match message:
             case SystemMessage(subtype="init"):
                 self._tools.know_tools(message.data["tools"])

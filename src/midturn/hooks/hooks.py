@@ -102,7 +102,9 @@ class Hooks:
         return context("SubagentStart", await turn.start_agent(data["agent_id"]) if turn else "")
 
     async def post_compact(self, data: Json) -> Json:
-        if not data.get("agent_id"):
+        if agent_id := data.get("agent_id"):
+            self._runner.recorder.note(partial(gate.agent_compacted, agent_id=agent_id))
+        else:
             cause = str(data.get("trigger", ""))
             self._runner.recorder.note(
                 partial(owning.compacted, runner=self._runner.id, trigger=cause)

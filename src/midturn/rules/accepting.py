@@ -11,7 +11,7 @@ from pydantic_core import to_json
 from midturn.base.errors import InboxFullError, KeyConflictError, TooLargeError, TurnEndedError
 from midturn.rules.draft import Draft
 from midturn.rules.queue import advance, changeable, check_size, take_back
-from midturn.rules.state import DeskState
+from midturn.rules.state import DeskState, Message
 from midturn.values import payloads
 from midturn.values.attachment import Attachment
 from midturn.values.calls import ToolCall
@@ -113,9 +113,9 @@ def receive(d: Draft, post: Post, *, capped: bool = True) -> Receipt:
     trigger, settings, p = post.trigger, d.settings, post.received.copy()
     check_limits(trigger, settings)
     check_turn(d, trigger)
-    if trigger.replaces:
-        _replace(d, p)
-    if capped and len(d.desk.messages) >= settings.max_waiting:
+    replaced = _replaced_by(d.desk, p) if trigger.replaces else []
+    crowded = capped and len(d.desk.messages) >= settings.max_waiting
+    if crowded and not any(old.mode == p["mode"] for old in replaced):
         _check_room(d, p)
     desk = d.desk
     calls = [*desk.unknown.values(), *desk.calls.values()]
@@ -124,6 +124,8 @@ def receive(d: Draft, post: Post, *, capped: bool = True) -> Receipt:
     if desk.turn:
         p["into_trigger_id"] = desk.turn.trigger_id
     seq = d.append(payloads.Received, p).seq
+    for old in (old for old in replaced if old.trigger_id in d.desk.messages):
+        take_back(d, old, "retracted", f"replaced by {trigger.id}", by=trigger.sender)
     return Receipt(
         trigger_id=trigger.id, seq=seq, into_trigger_id=p["into_trigger_id"], in_flight=calls
     )
@@ -156,14 +158,18 @@ def check_turn(d: Draft, trigger: Trigger) -> None:
         raise TurnEndedError(trigger.only_into)
 
 
-def _replace(d: Draft, p: Received) -> None:
+def _replaced_by(desk: DeskState, p: Received) -> list[Message]:
     """A pin's topic is the desk's. Any other belongs to a source, and for people to a sender."""
-    for old in list(d.desk.messages.values()):
-        if old.replaces != p["replaces"] or (old.mode == "pin") != (p["mode"] == "pin"):
-            continue
-        own = old.source == p["source"] and (old.source != "user" or old.sender == p["sender"])
-        if old.mode == "pin" or (own and changeable(d.desk, old)):
-            take_back(d, old, "retracted", f"replaced by {p['trigger_id']}", by=p["sender"])
+    if p["mode"] == "pin":
+        return [pin for pin in desk.pins if pin.replaces == p["replaces"]]
+    return [
+        old
+        for old in desk.messages.values()
+        if (old.replaces, old.source) == (p["replaces"], p["source"])
+        and (old.source != "user" or old.sender == p["sender"])
+        and old.mode != "pin"
+        and changeable(desk, old)
+    ]
 
 
 def _check_room(d: Draft, p: Received) -> None:

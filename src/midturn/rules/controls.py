@@ -88,6 +88,8 @@ def resume(d: Draft, hold_id: str | None, by: str) -> None:
     hold = desk.holds.get(hold_id) if hold_id else _own(desk, "pause", by) or _own(desk, "halt", by)
     if hold_id and not hold:
         raise NotFoundError("hold", hold_id)
+    if not hold and all(other.floor for other in desk.holds.values()) and desk.name != FLOOR:
+        hold = next(iter(desk.holds.values()), None)
     if hold and hold.floor and desk.name != FLOOR:
         raise NotAllowedError(f"{hold} is on all desks. Lift it on the floor.")
     if hold:

@@ -27,7 +27,7 @@ def _asked_for(d: Draft, call: ToolCall, person: str) -> bool:
     """A pin asks for no order: whoever set a limit may approve what is done under it."""
     read = set(gate.had_read(d.desk, call.agent_id))
     authors = {name for m in d.desk.work if m.trigger_id in read for name in m.authors}
-    return any(same_person(author, person) for author in authors)
+    return any(same_person(author, person) for author in (*authors, *d.desk.answered_by))
 
 
 def answer(d: Draft, call_id: str, answers: dict[str, str], by: str) -> None:

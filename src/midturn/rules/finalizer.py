@@ -13,6 +13,7 @@ from datetime import datetime, timedelta
 
 from pydantic import JsonValue
 
+from midturn.rules import controls
 from midturn.rules.draft import Draft
 from midturn.rules.outcomes import Ended, end_call
 from midturn.rules.queue import requeue, settle
@@ -75,6 +76,8 @@ def end_turn(d: Draft, turn_seq: int, ending: Ending) -> None:
     if outcome == "completed" and not ending.intact:  # a loop of the host's may keep no history
         for pin in (pin for pin in d.desk.pins if pin.quoted_in):
             requeue(d, pin, intact=False)
+    for pin in (m for m in handed if m.mode == "pin" and m.trigger_id not in d.desk.messages):
+        controls.pause(d, f"the pin {pin.replaces!r} could not be given to the model", "midturn")
     announce_missed(d)
     probe_next, exhausted = (None, False) if blamed else _next_probe(d, turn, outcome, ending)
     waits = exhausted or outcome in ("api_error", "crashed")
@@ -152,7 +155,7 @@ def _close_work(d: Draft, turn: OpenTurn, outcome: TurnOutcome, ending: Ending) 
 def _find_refused(d: Draft, handed: list[Message], ending: Ending) -> None:
     """Several messages go singly, so that one note cannot shut out all that it rides with."""
     if len(handed) == 1:
-        settle(d, handed[0], "interrupted", ending.detail)
+        settle(d, handed[0], "interrupted" if handed[0].opened_turn else "failed", ending.detail)
     for message in d.desk.having("handed"):
         requeue(d, message, intact=False, suspect=True)
 

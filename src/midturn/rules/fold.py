@@ -238,7 +238,9 @@ def _settled(desk: DeskState, p: payloads.Settled) -> None:
         desk.news_at = desk.seq
     # A steer that was never read may have said "stop", so what was planned before it must not run.
     lost_steer = p["state"] in ("failed", "expired") and message.closes_gate
-    if lost_steer or (p["state"] in ("retracted", "expired", "failed") and message.was_handed):
+    if message.mode == "pin" and any(pin.replaces == message.replaces for pin in desk.pins):
+        desk.news_at = desk.seq  # the new pin closes the gate, and says what it replaces
+    elif lost_steer or (p["state"] in ("retracted", "expired", "failed") and message.was_handed):
         _tell(desk)
 
 
@@ -251,7 +253,7 @@ def _turn_started(desk: DeskState, p: payloads.TurnStarted) -> None:
     if not desk.failures and not desk.probe:
         desk.trouble = None
     if not desk.work:
-        desk.work_from, desk.effects, desk.said = desk.seq, 0, ""
+        desk.work_from, desk.effects, desk.said, desk.answered_by = desk.seq, 0, "", ()
         desk.compactions *= any(message.opened_turn for message in desk.messages.values())
     if p["trigger_id"] in desk.messages:
         _update(desk, p["trigger_id"], opened_turn=True)
@@ -345,6 +347,7 @@ def _question(desk: DeskState, p: payloads.Question) -> None:
 
 def _question_answered(desk: DeskState, p: payloads.QuestionAnswered) -> None:
     question = replace(desk.questions[p["call_id"]], answers=p["answers"])
+    desk.answered_by += (p["by"],)
     desk.questions = desk.questions | {p["call_id"]: question}
 
 
@@ -377,6 +380,10 @@ def _tool_ended(desk: DeskState, p: payloads.ToolEnded) -> None:
         desk.unknown, desk.news_at = desk.unknown | {call.call_id: call}, desk.seq
     else:
         _known(desk, call.call_id)
+    if call.agent_id and call.side_effects:
+        _update_turn(desk, agents_acted=True)
+    elif not call.agent_id and outcome == "error" and desk.turn and desk.turn.agents_acted:
+        _tell(desk)  # a subagent that fails does not report what it had done
     if outcome == "error" and call.side_effects:
         desk.failed = desk.failed | {call.fingerprint: Failure(desk.seq)}
     elif outcome == "ok":

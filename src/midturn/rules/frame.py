@@ -102,7 +102,8 @@ def _facts(d: Draft, message: Message) -> Iterator[str]:
         yield f"edited by {' and '.join(map(label, editors))}"
     if message.mode == "pin":
         end = local_time(message.expires_at, zone) if message.expires_at else "it is unpinned"
-        yield f"a standing instruction until {end}"
+        name = label(message.replaces or "")
+        yield f"a standing instruction until {end}, in place of any earlier one named {name}"
     if message.quoted_in or not message.was_handed:
         return
     if message.mode == "pin":

@@ -202,3 +202,11 @@ def start_agent(d: Draft, turn_seq: int, agent_id: str) -> str:
             read.remove(pin.trigger_id)
     d.emit(payloads.AgentStarted, agent_id=agent_id, had_read=read)
     return "\n\n".join(texts)
+
+
+def agent_compacted(d: Draft, agent_id: str) -> None:
+    """It may have lost the pins, and cannot be given them again, so it must report back."""
+    read, pins = had_read(d.desk, agent_id), {pin.trigger_id for pin in d.desk.pins}
+    if pins.intersection(read):
+        kept = [trigger_id for trigger_id in read if trigger_id not in pins]
+        d.emit(payloads.AgentStarted, agent_id=agent_id, had_read=kept)

@@ -91,9 +91,20 @@ def advance(d: Draft) -> None:
     timed = [m for m in d.desk.messages.values() if m.expires_at or m.dormant]
     for message in sorted(timed, key=lambda m: m.not_before or m.created_at):
         if (expiry := _expiry(d.desk, message)) and expiry <= d.now:
-            take_back(d, message, "expired")
+            _expire(d, message)
         elif message.dormant and message.not_before and message.not_before <= d.now:
             d.emit(payloads.Due, **message.address(), into_trigger_id=d.desk.turn_id)
+
+
+def _expire(d: Draft, message: Message) -> None:
+    """Work that is to be tried again must not run without a correction that it had read."""
+    if message.trigger_id not in d.desk.messages:
+        return
+    take_back(d, message, "expired")
+    if message.read_at and message.mode in ("steer", "now"):
+        for other in d.desk.having("waiting"):
+            if other.read_at and other.seq < message.seq and not other.rides_along:
+                settle(d, other, "interrupted", "a correction to it expired before it could run")
 
 
 # Changes

@@ -64,8 +64,9 @@ def start_turn(d: Draft, preface: Preface, capacity: Capacity = PROMPT) -> Parce
     lineup = _lineup(d.desk)
     opener = min(d.desk.work + lineup, key=lambda message: message.rides_along)
     if d.desk.probe:
-        _open(d, opener.trigger_id, preface._replace(context=""), probe=True)
-        record(d, parcel := Parcel(f"{preface.recap}\n\n{frame.PROBE}".strip()), capacity.via)
+        _open(d, opener.trigger_id, preface, probe=True)
+        texts = preface.recap, frame.context(preface.context), frame.PROBE
+        record(d, parcel := Parcel("\n\n".join(filter(None, texts))), capacity.via)
         return parcel
     return begin(d, opener.trigger_id, preface, capacity, lineup)
 

@@ -147,6 +147,8 @@ class OpenTurn:
     cancel: Cancel | None = None
     retrying: bool = False
     """Its request has failed, and the CLI is sending it again."""
+    agents_acted: bool = False
+    """A subagent has made a side effect."""
     then_afresh: bool = False
     """A new conversation starts when it ends."""
     blocked_round: int = 0
@@ -227,6 +229,8 @@ class DeskState:
     effects: int = 0
     """How many side effects it has started."""
     said: str = ""
+    answered_by: tuple[str, ...] = ()
+    """Who has answered its questions."""
     compactions: int = 0
     """How many there have been since its last call."""
 

@@ -383,8 +383,10 @@ class LiveTurn(Turn):
             await asyncio.wait([self._driver])
             ending = _ending_of(self._driver)
         ending = self._spoilt or ending or self._end_own_loop()
-        if ending.outcome == "completed":
+        if ending.outcome == "completed" and not self._driver:
             self._act(Action.CONFIRM)
+        elif ending.outcome == "completed":  # structured output ends it with no further request
+            self._recorder.note(handover.doubt_hooks)
         self.writing(None)
         self.signal(Signal.RESULT)
         ending = replace(

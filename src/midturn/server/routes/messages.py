@@ -141,6 +141,8 @@ async def _message(request: Request, inbox: SteeringInbox) -> dict[str, Any]:
         key = key.encode("latin-1").decode(errors="backslashreplace").strip().strip('"')
         if fields.setdefault("key", key) != key:
             raise InvalidInputError("key: differs from the Idempotency-Key header")
+    if "replaces" in fields and "source" in fields and not caller_of(request).source:
+        require(request, "control", inbox.name)  # it could take back what a feed has sent
     chosen = {"text": "", "attachments": body.attachments, **fields}
     return chosen | authorship(request, fields.get("mode"))
 
