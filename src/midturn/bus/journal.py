@@ -66,6 +66,8 @@ class Journal:
     def __init__(self, name: str, committer: Committer) -> None:
         self.state, self.key = DeskState(name), desk_key(name)
         self.head = committer.changes.head(self.key)
+        self.losses = 0
+        """Grows each time that this process finds events gone from the store."""
         self._committer, self._store = committer, committer.store
         self._place = Place(self._store, self.key)
         self._queue: list[Command] = []
@@ -250,6 +252,7 @@ class Journal:
         if self.state.seq < known:
             self._must_halt, self.head.value = True, self.state.seq
         if self._must_halt:
+            self.losses += 1
             log.error("Halting desk %r: the store has lost events", self.state.name)
         self._doubts = doubts
         self.head.reach(self.state.seq, self.state.hash)

@@ -70,13 +70,17 @@ class Steering:
 
     def is_stale(self, desk: DeskState) -> bool:
         """Whether the desk wants another conversation than that of the last connection."""
-        return self._conversation != _conversation_of(desk)
+        return self._conversation != self._conversation_of(desk)
+
+    def _conversation_of(self, desk: DeskState) -> tuple[int, bool, int]:
+        """After the store has lost events, the CLI may hold messages that no halt can cancel."""
+        return desk.conversation, desk.probe == "new_conversation", self.runner.journal.losses
 
     async def connect(self, client: ClaudeSDKClient, desk: DeskState) -> Link:
         """Take a newly connected client, which holds the conversation that `desk` wants."""
         self._connection, self._conversation = (
             await client.get_server_info(),
-            _conversation_of(desk),
+            self._conversation_of(desk),
         )
         self._link = None
         await self._check_hooks(client)
@@ -130,10 +134,6 @@ class Steering:
     def refuse(self) -> SetupError:
         self.runner.stall(NO_HOOKS)
         return SetupError(f"Desk {self.runner.desk!r} refuses to work: {NO_HOOKS}.")
-
-
-def _conversation_of(desk: DeskState) -> tuple[int, bool]:
-    return desk.conversation, desk.probe == "new_conversation"
 
 
 def steering_of(options: ClaudeAgentOptions) -> Steering | None:

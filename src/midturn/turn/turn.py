@@ -53,7 +53,7 @@ class LiveTurn(Turn):
         self.trigger, self.prompt = opening.trigger, opening.prompt
         self.attachments, self.opening = opening.attachments, opening
         self._recorder, self._journal, self._flight = recorder, recorder.journal, Flight()
-        self._phase = Phase.OPENED
+        self._phase, self._losses = Phase.OPENED, self._journal.losses
         self._plan = gate.Plan(opening.seq, round=1, informed_to=opening.seq)
         self._informed: dict[str, int] = {}
         """Each subagent's own `informed_to`."""
@@ -396,9 +396,14 @@ class LiveTurn(Turn):
             answered=self._answered and not self._spoilt,
             model=ending.model or self._plan.model,
         )
-        self._recorder.note(partial(finalizer.end_turn, turn_seq=self.opening.seq, ending=ending))
+        self._recorder.note(partial(self._end, ending))
         await self._recorder.flush()
         return ending
+
+    def _end(self, ending: Ending, d: Draft) -> None:
+        """A conversation that holds what the store has lost is never saved or resumed."""
+        intact = ending.intact and self._losses == self._journal.losses
+        finalizer.end_turn(d, self.opening.seq, replace(ending, intact=intact))
 
     def _end_own_loop(self) -> Ending:
         """Nothing is answered without evidence of a model: a call, `confirm()` or a reply."""
