@@ -2,11 +2,12 @@ from subprocess import CalledProcessError
 
 import pytest
 
-from benchmarks.chaos import World, small_disk
+from benchmarks.chaos.run import plan, run
+from benchmarks.chaos.storage import small_disk
 
 
 @pytest.mark.parametrize("store", ["sqlite", "postgres"])
-async def test_short_chaos_run_breaks_no_promise(request, store):
+async def test_one_fault_of_each_kind_breaks_no_promise(request, store):
     try:
         with small_disk():
             pass
@@ -14,6 +15,8 @@ async def test_short_chaos_run_breaks_no_promise(request, store):
         pytest.skip("mounting a small disk to fill needs root, on Linux")
     if store == "postgres":
         request.getfixturevalue("needs_postgres")
-    report = await World(seed=7).run(store, faults=6, lanes=2)
+    report = await run(store, seed=7, faults=plan(store, seed=7), desks=2)
     assert report["wrong"] == []
-    assert report["orders"] >= 6
+    signs = ["orders", "fills with no answer", "failed", "compactions", "halts", "ticks"]
+    assert [sign for sign in signs if sign not in report] == []
+    assert report.get("not in the copy", 0) == (2 if store == "postgres" else 0)

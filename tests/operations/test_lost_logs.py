@@ -12,6 +12,7 @@ import pytest
 
 from midturn import EventBus, SteeringInbox, StoreUnavailableError
 from midturn.audit import Audit
+from midturn.base.tasks import patiently
 from midturn.bus.bus import logs_of
 from midturn.bus.journal import LOST_EVENTS
 from tests.support import floor, postgres
@@ -168,3 +169,45 @@ async def test_stop_after_a_failover_keeps_the_order_in(primary):
                 assert (await floor.final(frontend, await frontend.send("ok?"))).state == "answered"
             s.task.cancel()
             await asyncio.wait([s.task])
+
+
+async def resume_after_failover(s):
+    """The desk must be held, and then work again. Its runner stops while the copy is still up."""
+    try:
+        assert [hold.by for hold in (await patiently(s.inbox.overview)).holds] == ["midturn"]
+        await s.inbox.resume(sender="midturn")
+        assert (await floor.final(s.inbox, await s.inbox.send("ok?"))).state == "answered"
+    finally:
+        s.task.cancel()
+        await asyncio.wait([s.task])
+
+
+async def test_turn_whose_end_was_lost_ends_again(primary):
+    script = [floor.quote(hold=True)]
+    async with postgres.relay(primary.new_database()) as link, floor.scene(link.url, script) as s:
+        await s.during("quote")
+        with primary.replica() as replica:
+            s.broker.go.set()
+            await s.event("turn_ended")
+            link.switch(replica.port)
+            await resume_after_failover(s)
+
+
+@pytest.mark.parametrize("copied", ["in a turn", "between turns"])
+async def test_message_that_was_lost_leaves_the_conversation_too(primary, copied):
+    """The halt cannot cancel it, so a model that still had it would go on to act on it."""
+    script = ["hello", floor.quote(hold=True), [asyncio.Event(), "never"]]
+    async with postgres.relay(primary.new_database()) as link, floor.scene(link.url, script) as s:
+        await s.states()
+        s.broker.go.clear()
+        if copied == "in a turn":
+            await s.inbox.send("get a price")
+            await s.during("quote")
+        with primary.replica() as replica:
+            await s.inbox.send("sell 900")
+            s.broker.go.set()
+            await s.model.request(2)
+            link.switch(replica.port)
+            await resume_after_failover(s)
+            assert "> buy 500" in s.conversation
+            assert "sell 900" not in s.conversation
