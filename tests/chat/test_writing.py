@@ -3,7 +3,7 @@
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from midturn.server.chat.parts import Text, TextEnd, TextStart
+from midturn.server.chat.parts import TextEnd, TextPiece, TextStart
 from midturn.server.chat.writing import Writing
 from midturn.values.events import Delta
 
@@ -28,10 +28,10 @@ def test_text_is_exact_when_deltas_are_lost_repeated_or_late(text, data):
 
 def test_block_that_ends_unlike_it_began_is_shown_whole():
     writing = Writing({})
-    assert list(writing.delta(delta(0, "Sell"))) == [TextStart("b"), Text("b", "Sell")]
+    assert list(writing.delta(delta(0, "Sell"))) == [TextStart("b"), TextPiece("b", "Sell")]
     assert list(writing.said("b", "Buy")) == [
         TextEnd("b"),
         TextStart("b+"),
-        Text("b+", "Buy"),
+        TextPiece("b+", "Buy"),
         TextEnd("b+"),
     ]

@@ -21,7 +21,7 @@ from hypothesis.stateful import RuleBasedStateMachine, initialize, invariant, ru
 from midturn import MidturnError, Trigger
 from midturn.base.tasks import patiently
 from midturn.claude.driver import Driver
-from midturn.claude.steering import Steering
+from midturn.claude.harness import Harness
 from midturn.hooks.tools import ToolPolicy
 from midturn.rules import accepting, controls, decisions, outcomes, owning, queue, starting
 from midturn.turn import lifecycle
@@ -104,7 +104,7 @@ class TurnMachine(RuleBasedStateMachine):
 
     async def run_desk(self):
         tools = ToolPolicy("equities", read_only=["quote"], approve=["big_order"])
-        steering = Steering(self.runner, tools, ClaudeAgentOptions(), Path())
+        steering = Harness(self.runner, tools, ClaudeAgentOptions(), Path())
         hooks = {
             "UserPromptSubmit": steering.hooks.user_prompt_submit,
             "PreToolUse": lambda data: steering(data, None, None),

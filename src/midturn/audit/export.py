@@ -14,7 +14,7 @@ from midturn.base.errors import InvalidInputError
 from midturn.base.validation import visible
 from midturn.values.events import Event
 
-Writer = Callable[[Event], object]
+Exporter = Callable[[Event], object]
 
 _FROM_PAYLOAD = ("trigger_id", "sender", "text", "state", "call_id", "tool_name", "outcome")
 
@@ -46,12 +46,12 @@ def to_cloudevent(event: Event) -> dict[str, Any]:
     }
 
 
-def write_cloudevents(file: TextIO) -> Writer:
+def write_cloudevents(file: TextIO) -> Exporter:
     """One to a line, in ASCII, so that no character can act on a terminal or split a line."""
     return lambda event: file.write(json.dumps(to_cloudevent(event)) + "\n")
 
 
-def write_csv(file: TextIO) -> Writer:
+def write_csv(file: TextIO) -> Exporter:
     """Open `file` with `newline=""`. The `payload` column is exact; the others are for reading."""
     rows = csv.writer(file, quoting=csv.QUOTE_ALL)
     rows.writerow(["desk", "seq", "time", "kind", *_FROM_PAYLOAD, "payload", "prev_hash", "hash"])

@@ -91,7 +91,9 @@ class Ledger:
             order.refusal = earlier.refusal
         return order
 
-    def _order(self, event: Event[EventKind, payloads.Call], outcome: str, read: set[str]) -> Order:
+    def _order(
+        self, event: Event[EventKind, payloads.CallInfo], outcome: str, read: set[str]
+    ) -> Order:
         call = event.payload
         return Order(
             seq=event.seq,

@@ -147,7 +147,7 @@ def _call(event: AnyEvent) -> _Words | None:
     return None
 
 
-def _caller(call: payloads.Call) -> str:
+def _caller(call: payloads.CallInfo) -> str:
     return f"Subagent {call['agent_id']}" if call["agent_id"] else AGENT
 
 

@@ -152,7 +152,7 @@ class _Teller:
                 self.before = deque(still_open, self._limit)
                 self.left_out, self.began_at = 0, event.seq
 
-    def _note_reply(self, call: payloads.Call, round_: int | None) -> None:
+    def _note_reply(self, call: payloads.CallInfo, round_: int | None) -> None:
         if round_ is None:
             return
         last_round, calls = self._replies.get(call["agent_id"], (round_, []))

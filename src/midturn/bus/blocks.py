@@ -33,7 +33,7 @@ class Block:
         return replace(self._of, offset=offset, text=self._text.read(), after=after)
 
 
-class Place:
+class Bookmark:
     """How far one watcher has got, in the log and in the blocks of the running turn."""
 
     def __init__(self, seq: int) -> None:

@@ -10,7 +10,7 @@ from pydantic import Field, TypeAdapter
 from midturn.base.names import desk_name
 from midturn.base.tasks import patiently, uninterrupted
 from midturn.base.validation import LABEL, parse
-from midturn.bus.blocks import Place
+from midturn.bus.blocks import Bookmark
 from midturn.bus.changes import PAGE
 from midturn.bus.logs import Logs, opened
 from midturn.bus.reader import Reader
@@ -123,7 +123,7 @@ class EventBus:
             after: The `seq` after which to start.
         """
         desk = desk_name(desk)
-        reader, place = Reader(logs_of(self).changes, desk, after), Place(after)
+        reader, place = Reader(logs_of(self).changes, desk, after), Bookmark(after)
         with logs_of(self).receiver.watching(desk):
             while True:
                 if reader.is_behind:

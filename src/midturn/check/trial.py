@@ -20,14 +20,14 @@ SECONDS = 180
 MAX_REQUESTS = 10
 SENDER = "asha"
 
-Verdict = Literal["obeyed", "failed", "untested"]
+Grade = Literal["obeyed", "failed", "untested"]
 
 
 @dataclass(frozen=True)
 class Result:
     case: str
     mode: Mode
-    verdict: Verdict
+    verdict: Grade
     detail: str
     cost_usd: float
 
@@ -94,7 +94,7 @@ class Trial:
                     return f"it reached a limit ({detail})"
         return "the store closed"
 
-    def _judge(self, unfinished: str, said: str) -> tuple[Verdict, str]:
+    def _judge(self, unfinished: str, said: str) -> tuple[Grade, str]:
         case, book = self._case, self._broker.book
         right = [case.fill] if case.fill else []
         if book != right and self._sent.is_set() and (book or not unfinished):

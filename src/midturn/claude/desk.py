@@ -12,9 +12,9 @@ from midturn.base.tasks import log, patiently, stop, uninterrupted
 from midturn.bus.bus import logs_of
 from midturn.claude.conversation import Conversation
 from midturn.claude.driver import Driver
+from midturn.claude.harness import harness_of
 from midturn.claude.link import Link
 from midturn.claude.options import with_steering
-from midturn.claude.steering import steering_of
 from midturn.hooks.tools import Approve
 from midturn.inbox.inbox import SteeringInbox
 from midturn.rules import owning
@@ -67,9 +67,9 @@ class Desk:
             reconcile=reconcile,
             context=context,
         )
-        steering = steering_of(self._options)
-        assert steering
-        self._steering, self._runner = steering, steering.runner
+        harness = harness_of(self._options)
+        assert harness
+        self._harness, self._runner = harness, harness.runner
 
     async def run(self) -> None:
         """Stand by until the desk is free, then run it until cancelled or sent SIGTERM.
@@ -106,14 +106,14 @@ class Desk:
                     await uninterrupted(self._runner.release())
         finally:
             drained.set()
-            self._steering.arrived.set()
+            self._harness.arrived.set()
             try:
                 await asyncio.wait([observer], timeout=LAST_MESSAGES_SECONDS)
             finally:
                 await stop(observer)
 
     async def _pass_on_messages(self, drained: asyncio.Event) -> None:
-        backlog, arrived = self._steering.backlog, self._steering.arrived
+        backlog, arrived = self._harness.backlog, self._harness.arrived
         while backlog or not drained.is_set():
             if not backlog:
                 arrived.clear()
@@ -137,7 +137,7 @@ class Desk:
                 # The CLI counts a budget from its own start, so each turn gets a new CLI.
                 unsaved_work = desk.work and desk.past_checkpoint
                 spent = self._options.max_budget_usd and link.spent and not unsaved_work
-                return bool(may_leave(desk) or lost or spent or self._steering.is_stale(desk))
+                return bool(may_leave(desk) or lost or spent or self._harness.is_stale(desk))
 
             while turn := await self._runner.next_turn(unless=is_over):
                 try:
@@ -153,7 +153,7 @@ class Desk:
         return self._runner.owns and not may_leave(self._runner.journal.state)
 
     async def _run(self, turn: LiveTurn, link: Link, conversation: Conversation) -> None:
-        driver = Driver(self._steering, turn)
+        driver = Driver(self._harness, turn)
         try:
             async with self._runner.finalizing():
                 ending = await asyncio.shield(turn.drive(partial(driver.run, link)))
@@ -190,7 +190,7 @@ class Desk:
         runner.recorder.note(partial(owning.reconnected, runner=runner.id))
         stack.push_async_callback(_disconnect, client)
         await client.connect()
-        return await self._steering.connect(client, desk), conversation
+        return await self._harness.connect(client, desk), conversation
 
 
 async def _disconnect(client: ClaudeSDKClient) -> None:

@@ -9,9 +9,9 @@ from claude_agent_sdk import ClaudeSDKClient, Message, ResultMessage
 
 from midturn.base.errors import ContentRejectedError, InvalidInputError, SetupError
 from midturn.claude import files
-from midturn.claude.exchange import Exchange
+from midturn.claude.harness import Harness, harness_of
 from midturn.claude.link import Link
-from midturn.claude.steering import Steering, steering_of
+from midturn.claude.stream import TurnStream
 from midturn.hooks import protocol
 from midturn.rules.finalizer import Ending
 from midturn.turn.lifecycle import Signal
@@ -39,20 +39,20 @@ async def run_turn(
         SetupError: The CLI runs no hooks.
         ClaudeSDKError: The CLI died.
     """
-    steering = steering_of(client.options)
-    if not steering or not (live := steering.runner.current) or live is not turn:
+    harness = harness_of(client.options)
+    if not harness or not (live := harness.runner.current) or live is not turn:
         raise InvalidInputError(
             "run_turn takes a turn once, inside `async with inbox.turn()`, on a client whose "
             "options came from with_steering with that same inbox object."
         )
-    driver = Driver(steering, live)
+    driver = Driver(harness, live)
     task = live.drive(lambda: driver.run_on(client))
-    task.add_done_callback(lambda _: steering.arrived.set())
-    while steering.backlog or not task.done():
-        if not steering.backlog:
-            steering.arrived.clear()
-            await steering.arrived.wait()
-        elif not isinstance(message := steering.backlog.popleft(), ResultMessage) or every_result:
+    task.add_done_callback(lambda _: harness.arrived.set())
+    while harness.backlog or not task.done():
+        if not harness.backlog:
+            harness.arrived.clear()
+            await harness.arrived.wait()
+        elif not isinstance(message := harness.backlog.popleft(), ResultMessage) or every_result:
             yield message
     if driver.result and not every_result:
         yield driver.result
@@ -63,14 +63,14 @@ async def run_turn(
 class Driver:
     """Gives the CLI a turn's prompt, and cuts its requests when the turn says so."""
 
-    def __init__(self, steering: Steering, turn: LiveTurn) -> None:
-        self._steering, self._turn = steering, turn
-        self._exchange = Exchange(turn, steering.runner, steering.tools, self._requested)
+    def __init__(self, harness: Harness, turn: LiveTurn) -> None:
+        self._harness, self._turn = harness, turn
+        self._stream = TurnStream(turn, harness.runner, harness.tools, self._requested)
         self._unfit: SetupError | None = None
 
     @property
     def result(self) -> ResultMessage | None:
-        return self._exchange.result
+        return self._stream.result
 
     def raise_if_unfit(self, ending: Ending) -> None:
         """Raise if no further turn can run on this connection."""
@@ -81,7 +81,7 @@ class Driver:
 
     async def run_on(self, client: ClaudeSDKClient) -> Ending:
         try:
-            link, same = await self._steering.link_for(client)
+            link, same = await self._harness.link_for(client)
         except SetupError as error:
             self._unfit = error
             return Ending("stopped", str(error), intact=False)
@@ -90,12 +90,12 @@ class Driver:
         return await self.run(link)
 
     async def run(self, link: Link) -> Ending:
-        turn, exchange = self._turn, self._exchange
+        turn, stream = self._turn, self._stream
         try:
-            with link.carrying(exchange):
+            with link.carrying(stream):
                 blocks = []
                 if turn.attachments:
-                    folder = self._steering.folder
+                    folder = self._harness.folder
                     blocks = await asyncio.to_thread(files.blocks, turn.attachments, folder)
                 # Neither priority joins work that the CLI began by itself.
                 priority = "now" if turn.trigger.mode == "now" else "later"
@@ -108,14 +108,14 @@ class Driver:
         finally:
             turn.stop(Ending("cut"))
             await self._outlast_effects()
-            self._steering.checks.forget()
-        if not exchange.result:
+            self._harness.checks.forget()
+        if not stream.result:
             raise link.failure or RuntimeError("The turn ended with no result.")
-        ending = exchange.ending(exchange.result, asked_to_stop, link.bill())
+        ending = stream.ending(stream.result, asked_to_stop, link.bill())
         return replace(ending, outcome="stopped", intact=False) if self._unfit else ending
 
     async def _ask(
-        self, link: Link, text: str, priority: str, blocks: Sequence[files.Block] = ()
+        self, link: Link, text: str, priority: str, blocks: Sequence[files.ContentBlock] = ()
     ) -> None:
         async def prompt() -> AsyncIterator[dict[str, Any]]:
             yield {
@@ -128,20 +128,20 @@ class Driver:
 
         if link.failure:
             raise link.failure
-        uuid = self._exchange.next_prompt()
-        self._steering.hooks.expect(text)
+        uuid = self._stream.next_prompt()
+        self._harness.hooks.expect(text)
         await link.client.query(prompt())
 
     def _requested(self) -> None:
         """A request with no UserPromptSubmit before it: this CLI runs no hooks after all."""
-        if not self._steering.hooks.bound and not self._unfit:
-            self._unfit = self._steering.refuse()
+        if not self._harness.hooks.bound and not self._unfit:
+            self._unfit = self._harness.refuse()
             self._turn.signal(Signal.PROMPT_TAKEN)
             self._turn.stop(Ending("stopped", str(self._unfit), intact=False))
 
     async def _wind_down(self, link: Link) -> None:
         """A reply's calls can start after a budget result, and a background agent's after any."""
-        turn, result = self._turn, self._exchange.result
+        turn, result = self._turn, self._stream.result
         turn.stop(Ending("cut"))
         if result and result.deferred_tool_use:
             turn.close_call(result.deferred_tool_use.id, "denied", "deferred by the host")
@@ -152,12 +152,12 @@ class Driver:
         turn = self._turn
 
         async def outlast(call_id: str) -> None:
-            if ended := await self._steering.followed.result(call_id):
+            if ended := await self._harness.followed.result(call_id):
                 text = protocol.result_text(ended[1])
                 turn.close_call(call_id, protocol.failure(text) if ended[0] else "ok", text)
 
         await asyncio.gather(*(outlast(c.call_id) for c in turn.flight.running if c.side_effects))
-        result = self._exchange.result
+        result = self._stream.result
         denied = {denial["tool_use_id"] for denial in (result and result.permission_denials) or ()}
         for call_id, text in turn.flight.stopped.items():
             turn.close_call(call_id, "denied" if call_id in denied else "cut", text)

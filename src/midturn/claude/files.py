@@ -10,7 +10,7 @@ from midturn.stores.folder import save
 from midturn.values.attachment import Attachment, kind_of
 from midturn.values.contents import as_shown, text_of
 
-Block = dict[str, Any]
+ContentBlock = dict[str, Any]
 
 
 def read_rule(folder: Path) -> str:
@@ -18,7 +18,7 @@ def read_rule(folder: Path) -> str:
     return f"Read(/{folder}/**)"
 
 
-def blocks(attachments: Sequence[Attachment], folder: Path) -> list[Block]:
+def blocks(attachments: Sequence[Attachment], folder: Path) -> list[ContentBlock]:
     """Each file under a line that names it. It blocks, to scale images and write to `folder`."""
     return [
         block
@@ -32,7 +32,7 @@ def _caption(number: int, file: Attachment) -> str:
     return f"Attachment {number}{name} ({file.media_type}, {len(file.data):,} bytes)"
 
 
-def _blocks(file: Attachment, caption: str, folder: Path) -> list[Block]:
+def _blocks(file: Attachment, caption: str, folder: Path) -> list[ContentBlock]:
     match kind_of(file.media_type):
         case "image":
             return [_text(f"{caption}:"), _media("image", as_shown(file))]
@@ -44,10 +44,10 @@ def _blocks(file: Attachment, caption: str, folder: Path) -> list[Block]:
             return [_text(f"{caption} is saved at {label(str(save(file, folder)))}.")]
 
 
-def _text(text: str) -> Block:
+def _text(text: str) -> ContentBlock:
     return {"type": "text", "text": text}
 
 
-def _media(kind: str, file: Attachment) -> Block:
+def _media(kind: str, file: Attachment) -> ContentBlock:
     data = base64.b64encode(file.data).decode()
     return {"type": kind, "source": {"type": "base64", "media_type": file.media_type, "data": data}}

@@ -21,7 +21,7 @@ from claude_agent_sdk import (
 )
 
 from midturn.bus.bus import logs_of
-from midturn.claude.exchange import SYNTHETIC, Exchange
+from midturn.claude.stream import SYNTHETIC, TurnStream
 from midturn.hooks.tools import ToolPolicy
 from midturn.turn.lifecycle import Signal
 from midturn.turn.runner import Runner
@@ -39,7 +39,7 @@ class Link:
     ) -> None:
         self.client, self._tools, self._observe = client, tools, observe
         self._speech = Speech(runner.recorder)
-        self._exchange: Exchange | None = None
+        self._stream: TurnStream | None = None
         self._calls: deque[str] = deque(maxlen=RECENT_CALLS)
         self._call_seen = asyncio.Event()
         self._spent = self._billed = 0.0
@@ -62,13 +62,13 @@ class Link:
         return max(cost, 0)
 
     @contextmanager
-    def carrying(self, exchange: Exchange) -> Iterator[None]:
-        self._exchange = exchange
+    def carrying(self, stream: TurnStream) -> Iterator[None]:
+        self._stream = stream
         try:
             yield
         finally:
             self._speech.within(None)
-            self._exchange = None
+            self._stream = None
 
     async def reach(self, call_id: str) -> None:
         """Wait until the stream has been read up to a call, since its hook can overtake it."""
@@ -88,23 +88,23 @@ class Link:
         finally:
             self._failure = self._failure or CLIConnectionError("The CLI has ended.")
             self._speech.end()
-            if self._exchange:
-                self._exchange.turn.signal(Signal.CLI_LOST)
+            if self._stream:
+                self._stream.turn.signal(Signal.CLI_LOST)
 
     def _follow(self, message: Message) -> None:
         if isinstance(message, ResultMessage):
             self._speech.end()
             self._spent = message.total_cost_usd or self._spent
-        if exchange := self._exchange:
-            exchange.follow(message)
-            if exchange.is_probe and not isinstance(message, SystemMessage):
+        if stream := self._stream:
+            stream.follow(message)
+            if stream.is_probe and not isinstance(message, SystemMessage):
                 return  # its answer is to nobody
         match message:
             case SystemMessage(subtype="init"):
                 self._tools.know_tools(message.data["tools"])
             case SystemMessage() if message.data.get("status") == "requesting":
-                ours = exchange and exchange.speaking
-                self._speech.within(exchange.turn.trigger.id if exchange and ours else None)
+                ours = stream and stream.speaking
+                self._speech.within(stream.turn.trigger.id if stream and ours else None)
             case SystemMessage(subtype="api_retry"):
                 self._speech.end()
             case StreamEvent(parent_tool_use_id=None):

@@ -13,7 +13,7 @@ from midturn.base.errors import InvalidInputError
 from midturn.bus.bus import logs_of
 from midturn.claude.calls import follow_calls
 from midturn.claude.files import read_rule
-from midturn.claude.steering import Steering, steering_of
+from midturn.claude.harness import Harness, harness_of
 from midturn.hooks.tools import Approve, ToolPolicy
 from midturn.inbox.inbox import SteeringInbox, runner_of
 from midturn.stores.folder import folder_for
@@ -52,19 +52,19 @@ def with_steering(
         reconcile: Finds out what became of a call that got no answer, or returns None.
         context: Gives text, such as the positions, that opens each turn and is logged with it.
     """
-    if steering_of(options):
+    if harness_of(options):
         raise InvalidInputError("These options are steered already. Pass the original ones.")
     runner, folder = runner_of(inbox), folder_for(logs_of(inbox.bus).store.name, inbox.name)
-    steering = Steering(runner, ToolPolicy(inbox.name, read_only, approve), options, folder)
+    harness = Harness(runner, ToolPolicy(inbox.name, read_only, approve), options, folder)
     runner.serve(Host(transcribe, reconcile, context, _fingerprint(options)))
     # The CLI offers its question tool only to a host that takes permission prompts.
     named = [*options.allowed_tools, *(options.tools if isinstance(options.tools, list) else ())]
     prompt_tool = "stdio" if ASK in named and not options.can_use_tool else None
     return replace(
-        follow_calls(_with_instructions(options, inbox.instructions), steering.followed),
-        hooks=_with_hooks(dict(options.hooks or {}), steering),
+        follow_calls(_with_instructions(options, inbox.instructions), harness.followed),
+        hooks=_with_hooks(dict(options.hooks or {}), harness),
         can_use_tool=options.can_use_tool
-        and steering.checks.around_permission_callback(options.can_use_tool),
+        and harness.checks.around_permission_callback(options.can_use_tool),
         permission_prompt_tool_name=options.permission_prompt_tool_name or prompt_tool,
         allowed_tools=[*options.allowed_tools, read_rule(folder)],
         env=KEPT_FROM_THE_AGENT | options.env | {BACKGROUND: options.env.get(BACKGROUND) or "1"},
@@ -85,24 +85,24 @@ def _fingerprint(options: ClaudeAgentOptions) -> str:
 
 
 def _with_hooks(
-    theirs: dict[Any, list[HookMatcher]], steering: Steering
+    theirs: dict[Any, list[HookMatcher]], harness: Harness
 ) -> dict[Any, list[HookMatcher]]:
-    hooks, checks = steering.hooks, steering.checks
+    hooks, checks = harness.hooks, harness.checks
     ours = {
         "UserPromptSubmit": hooks.user_prompt_submit,
         "PostToolUse": hooks.post_tool_use,
         "PostToolUseFailure": hooks.post_tool_use_failure,
-        "PostToolBatch": steering.post_tool_batch,
+        "PostToolBatch": harness.post_tool_batch,
         "SubagentStart": hooks.subagent_start,
         "PostCompact": hooks.post_compact,
-        "PreModelSwitch": steering.pre_model_switch,
+        "PreModelSwitch": harness.pre_model_switch,
     }
     merged = theirs | {
         event: [*theirs.get(event, []), _matcher(hook)] for event, hook in ours.items()
     }
     merged["PreToolUse"] = [
         *map(checks.before, theirs.get("PreToolUse", [])),
-        HookMatcher(hooks=[steering], timeout=WEEK, on_failure="block"),
+        HookMatcher(hooks=[harness], timeout=WEEK, on_failure="block"),
     ]
     if "PermissionRequest" in theirs:
         merged["PermissionRequest"] = [

@@ -33,7 +33,7 @@ EXIT_CODES = {
 }
 STORE_FAILED, TIMED_OUT = 6, 7
 
-Body = Callable[..., Awaitable[int | None]]
+CommandFunction = Callable[..., Awaitable[int | None]]
 
 db_option = click.option(
     "--db",
@@ -102,7 +102,7 @@ class _DeskCommand(click.Command):
 
 def desk_command(
     *, creates: bool = False, or_floor: bool = False
-) -> Callable[[Body], click.Command]:
+) -> Callable[[CommandFunction], click.Command]:
     """Make a command of `async def name(inbox, out, ...)`.
 
     Args:
@@ -110,7 +110,7 @@ def desk_command(
         or_floor: It takes `--all` in place of a desk, and is then given the `Floor`.
     """
 
-    def decorate(function: Body) -> click.Command:
+    def decorate(function: CommandFunction) -> click.Command:
         async def work(
             db: str, desk: str | None, out: Output, options: dict[str, Any]
         ) -> int | None:

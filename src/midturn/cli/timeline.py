@@ -38,7 +38,7 @@ def clock(moment: datetime, zone: str | None) -> str:
     return f"{local.isoformat(' ', 'milliseconds')[:23]} {local.tzname()}"
 
 
-def _call(p: payloads.Call) -> str:
+def _call(p: payloads.CallInfo) -> str:
     return describe_call(p["tool_name"], p["input"])
 
 

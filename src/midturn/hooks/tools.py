@@ -6,7 +6,7 @@ from fnmatch import fnmatchcase
 
 from midturn.base.errors import InvalidInputError
 from midturn.base.tasks import log
-from midturn.rules.gate import Need
+from midturn.rules.gate import Consent
 from midturn.turn import host
 from midturn.turn.turn import Veto
 from midturn.values.calls import ASK, ToolCall
@@ -44,7 +44,7 @@ class ToolPolicy:
             return Veto("background")
         return Veto("setup", self._mistake) if self._mistake and call.side_effects else None
 
-    async def need(self, call: ToolCall) -> Need | None:
+    async def need(self, call: ToolCall) -> Consent | None:
         if call.tool_name == ASK:
             return "answer"
         if not self._function:

@@ -20,7 +20,7 @@ from midturn.rules.queue import requeue, settle
 from midturn.rules.starting import announce_missed
 from midturn.rules.state import Message, OpenTurn
 from midturn.values import payloads
-from midturn.values.payloads import Probe, TurnOutcome, Usage
+from midturn.values.payloads import Probe, TokenCounts, TurnOutcome
 
 MAX_STRIKES = 5
 """A message is failed once this many turns have crashed or been rejected with it."""
@@ -48,7 +48,7 @@ class Ending:
     """The provider's own reset time."""
     output: JsonValue = None
     model: str | None = None
-    usage: Usage | None = None
+    usage: TokenCounts | None = None
     cost_usd: float | None = None
 
 

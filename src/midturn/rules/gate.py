@@ -18,8 +18,8 @@ from midturn.values import payloads
 from midturn.values.calls import ToolCall
 from midturn.values.payloads import BlockReason, JudgedCall
 
-Verdict = Literal["admitted", "held", BlockReason]
-Need = Literal["approval", "answer"]
+Ruling = Literal["admitted", "held", BlockReason]
+Consent = Literal["approval", "answer"]
 
 LISTED_AGAIN = 20
 """How many of the messages that an earlier call's `had_read` lists the next one lists again."""
@@ -74,7 +74,7 @@ def objection(d: Draft, call: ToolCall) -> BlockReason | None:
     return None
 
 
-def admit(d: Draft, plan: Plan, call: ToolCall, need: Need | None = None) -> Verdict:
+def admit(d: Draft, plan: Plan, call: ToolCall, need: Consent | None = None) -> Ruling:
     """Admit a call, block it, or hold it, in which case ask again when the log grows."""
     if not d.desk.runs(plan.turn_seq):
         return block(d, plan, call, "turn_ended")
@@ -104,7 +104,7 @@ def _blind_repeat(desk: DeskState, plan: Plan, call: ToolCall) -> bool:
     return failure is not None and not 0 < failure.checked_at <= plan.informed_to
 
 
-def _ask(d: Draft, call: ToolCall, need: Need) -> bool:
+def _ask(d: Draft, call: ToolCall, need: Consent) -> bool:
     """Put the call to a person, unless that has been done. An approval covers one exact input."""
     approval, settings = d.desk.approvals.get(call.call_id), d.settings
     if need == "approval" and (not approval or approval.call != call):

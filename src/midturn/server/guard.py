@@ -76,7 +76,7 @@ class Guard:
         caller = await answer if inspect.isawaitable(answer) else answer
         return caller if isinstance(caller, Caller) else None
 
-    async def _identify_holder(self, scope: Scope, ticket: tickets.Ticket) -> Caller | None:
+    async def _identify_holder(self, scope: Scope, ticket: tickets.SignIn) -> Caller | None:
         if datetime.now(UTC) >= ticket.expires_at:
             return None
         headers = [header for header in scope["headers"] if header[0] != b"authorization"]

@@ -16,7 +16,7 @@ from cryptography.fernet import Fernet, InvalidToken
 from midturn.bus.bus import EventBus, logs_of
 
 
-class Ticket(NamedTuple):
+class SignIn(NamedTuple):
     authorization: str
     path: str
     expires_at: datetime
@@ -26,13 +26,13 @@ class Ticket(NamedTuple):
         return (await _cipher(bus)).encrypt(fields.encode()).decode()
 
 
-async def unseal(bus: EventBus, sealed: str) -> Ticket | None:
+async def unseal(bus: EventBus, sealed: str) -> SignIn | None:
     """None unless a gateway of this store made it."""
     try:
         authorization, path, expires_at = json.loads((await _cipher(bus)).decrypt(sealed.encode()))
     except InvalidToken:
         return None
-    return Ticket(authorization, path, datetime.fromisoformat(expires_at))
+    return SignIn(authorization, path, datetime.fromisoformat(expires_at))
 
 
 async def _cipher(bus: EventBus) -> Fernet:

@@ -9,7 +9,7 @@ import asyncpg
 
 from midturn.base.errors import InvalidInputError, MidturnError, StoreUnavailableError
 from midturn.stores.base import Row
-from midturn.stores.urls import Address
+from midturn.stores.urls import ServerUrl
 
 TIMEOUT = 10
 RETRY_AFTER = (0, 0.05, 0.25)
@@ -33,7 +33,7 @@ _BAD_OPTION = (
 
 
 class Pool:
-    def __init__(self, address: Address) -> None:
+    def __init__(self, address: ServerUrl) -> None:
         self._address = address
         self._pool: Any = None
         self._options: dict[str, Any] = {

@@ -22,7 +22,7 @@ _PROTECTIONS = ("channel_binding", "gssencmode")
 """asyncpg has neither. That is no loss unless the URL requires one."""
 
 
-class Address(NamedTuple):
+class ServerUrl(NamedTuple):
     url: str
     """For asyncpg."""
     name: str
@@ -30,7 +30,7 @@ class Address(NamedTuple):
     connect_timeout: int | None
 
 
-def parse_url(url: str) -> Address:
+def parse_url(url: str) -> ServerUrl:
     try:
         parts = urlsplit(url)
         options = dict(parse_qsl(parts.query, strict_parsing=True))
@@ -53,7 +53,7 @@ def parse_url(url: str) -> Address:
     handled = {*_NEEDLESS, *_PROTECTIONS, "connect_timeout"}
     pairs = [pair for pair in parts.query.split("&") if unquote(pair.split("=")[0]) not in handled]
     query = "&".join(pairs).replace("+", "%2B")  # to psql a plus is a plus, not a space
-    return Address(
+    return ServerUrl(
         f"postgresql://{parts.netloc}{parts.path}?{query}",
         f"postgresql://{hosts}{parts.path}",
         int(timeout) if int(timeout) > 0 else None,

@@ -26,7 +26,7 @@ from midturn.turn import host
 from midturn.turn.chores import Chores
 from midturn.turn.host import Host
 from midturn.turn.recorder import Recorder
-from midturn.turn.sigterm import Cancel, draining_on_sigterm
+from midturn.turn.sigterm import CancelTask, draining_on_sigterm
 from midturn.turn.turn import LiveTurn, Opening
 from midturn.values.trigger import Trigger
 
@@ -130,7 +130,7 @@ class Runner:
                     await uninterrupted(self.release())
                     raise
 
-    def _when_at_rest(self, cancel: Cancel) -> None:
+    def _when_at_rest(self, cancel: CancelTask) -> None:
         """A loop of the host's own runs its tools in the very task that is to be cancelled."""
 
         async def wait() -> None:

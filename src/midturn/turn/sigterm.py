@@ -8,14 +8,14 @@ from contextlib import contextmanager
 from contextvars import ContextVar
 from functools import partial
 
-Cancel = Callable[[], object]
+CancelTask = Callable[[], object]
 
 
 class _Handler:
     """A process has one handler for a signal, so all the blocks that drain share this one."""
 
     def __init__(self) -> None:
-        self.drains: list[Cancel] = []
+        self.drains: list[CancelTask] = []
         self.fired = False
 
     def __call__(self, *_: object) -> None:
@@ -34,7 +34,7 @@ def _handler() -> _Handler | None:
 
 
 @contextmanager
-def draining_on_sigterm(when_safe: Callable[[Cancel], object] | None = None) -> Iterator[None]:
+def draining_on_sigterm(when_safe: Callable[[CancelTask], object] | None = None) -> Iterator[None]:
     """Turn SIGTERM into cancellation, which `when_safe` may put off.
 
     When the last such block has drained, the process exits with 0. A drain that fails raises.

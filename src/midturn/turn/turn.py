@@ -134,7 +134,7 @@ class LiveTurn(Turn):
         return await self.judge(call, "approval" if needs_approval else None)
 
     async def judge(
-        self, call: ToolCall, need: gate.Need | None, veto: Veto | None = None
+        self, call: ToolCall, need: gate.Consent | None, veto: Veto | None = None
     ) -> Admission:
         """Admit the call, after any hold, or say why not. A subagent's call is no answer."""
         if call.agent_id:
@@ -145,7 +145,7 @@ class LiveTurn(Turn):
             for action in actions:
                 self._act(action)
 
-        def decide(d: Draft) -> tuple[gate.Verdict, str]:
+        def decide(d: Draft) -> tuple[gate.Ruling, str]:
             if d.desk.owner != self._recorder.runner:
                 return "turn_ended", ""
             plan = self._plan
@@ -165,7 +165,7 @@ class LiveTurn(Turn):
             self._nudge()
 
     async def _wait_at_gate(
-        self, call: ToolCall, decide: Callable[[Draft], tuple[gate.Verdict, str]]
+        self, call: ToolCall, decide: Callable[[Draft], tuple[gate.Ruling, str]]
     ) -> Admission:
         journal = self._journal
         try:

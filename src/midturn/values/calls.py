@@ -6,7 +6,7 @@ from datetime import datetime
 from hashlib import sha256
 from typing import Self
 
-from midturn.values.payloads import Call, Json
+from midturn.values.payloads import CallInfo, Json
 
 ASK = "AskUserQuestion"
 """The tool by which the model asks its users."""
@@ -23,7 +23,7 @@ class ToolCall:
     agent_id: str | None = None
 
     @classmethod
-    def of(cls, p: Call) -> Self:
+    def of(cls, p: CallInfo) -> Self:
         """The call that an event's payload describes."""
         return cls(p["call_id"], p["tool_name"], p["input"], p["side_effects"], p["agent_id"])
 
@@ -32,9 +32,9 @@ class ToolCall:
         """The same for two calls to one tool with one input."""
         return sha256(json.dumps([self.tool_name, self.input], sort_keys=True).encode()).hexdigest()
 
-    def described(self) -> Call:
+    def described(self) -> CallInfo:
         """The call as events show it."""
-        return Call(
+        return CallInfo(
             call_id=self.call_id,
             tool_name=self.tool_name,
             input=self.input,

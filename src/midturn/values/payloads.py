@@ -66,7 +66,7 @@ class FileInfo(TypedDict):
     name: NotRequired[str]
 
 
-class Call(TypedDict):
+class CallInfo(TypedDict):
     call_id: str
     tool_name: str
     input: Json
@@ -74,19 +74,19 @@ class Call(TypedDict):
     agent_id: str | None
 
 
-class CallInFlight(Call):
+class CallInFlight(CallInfo):
     input_seq: NotRequired[int]
     """Set if the input is long: `input` is then empty, and the event of this seq has it."""
 
 
-class JudgedCall(Call):
+class JudgedCall(CallInfo):
     had_read: list[str]
     had_read_earlier: NotRequired[int]
     """How many more it had read. They are left out because an earlier call lists them."""
     model: NotRequired[str | None]
 
 
-class Usage(TypedDict):
+class TokenCounts(TypedDict):
     input_tokens: int
     output_tokens: int
     cache_read_input_tokens: int
@@ -227,14 +227,14 @@ class TurnEnded(TypedDict):
     """Set if the conversation can be resumed at the end of this turn."""
     probe_next: NotRequired[Probe | None]
     model: NotRequired[str | None]
-    usage: NotRequired[Usage | None]
+    usage: NotRequired[TokenCounts | None]
     cost_usd: NotRequired[float | None]
 
 
 # About a call
 
 
-class ApprovalRequested(Call):
+class ApprovalRequested(CallInfo):
     expires_at: str
 
 
@@ -245,7 +245,7 @@ class ApprovalSettled(TypedDict):
     reason: NotRequired[str]
 
 
-class Question(Call):
+class Question(CallInfo):
     questions: list[Json]
     expires_at: str
 
@@ -272,13 +272,13 @@ class ToolBlocked(JudgedCall):
     """The words of the host or the person who refused it."""
 
 
-class ToolEnded(Call):
+class ToolEnded(CallInfo):
     outcome: CallOutcome
     result: str
     clipped: NotRequired[bool]
 
 
-class Reconciled(Call):
+class Reconciled(CallInfo):
     result: str
     by: str
     clipped: NotRequired[bool]

@@ -134,7 +134,7 @@ class _Events:
                 yield ag.TextMessageEndEvent(message_id=id_)
             case parts.TextStart(id_):
                 yield ag.TextMessageStartEvent(message_id=id_, role="assistant")
-            case parts.Text(id_, text):
+            case parts.TextPiece(id_, text):
                 yield ag.TextMessageContentEvent(message_id=id_, delta=text)
             case parts.TextEnd(id_):
                 yield ag.TextMessageEndEvent(message_id=id_)

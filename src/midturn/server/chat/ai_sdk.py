@@ -192,7 +192,7 @@ class _Chunks:
                     "id": id_,
                     "providerMetadata": {"midturn": {"id": id_}},
                 }
-            case parts.Text(id_, text):
+            case parts.TextPiece(id_, text):
                 yield {"type": "text-delta", "id": id_, "delta": text}
             case parts.TextEnd(id_):
                 yield {"type": "text-end", "id": id_}

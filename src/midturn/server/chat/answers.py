@@ -25,7 +25,7 @@ ECHO = "midturn-"
 
 
 @dataclass(frozen=True, slots=True)
-class Viewer:
+class Recipient:
     """Whom a stream is for."""
 
     sender: str
@@ -49,7 +49,7 @@ class _Answer:
 
 
 class Answers:
-    def __init__(self, inbox: SteeringInbox, span: Span, viewer: Viewer) -> None:
+    def __init__(self, inbox: SteeringInbox, span: Span, viewer: Recipient) -> None:
         self._inbox, self._span, self._viewer = inbox, span, viewer
         self._answer: _Answer | None = None
         self._begun: str | None = None

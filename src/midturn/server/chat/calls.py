@@ -5,7 +5,7 @@ from collections.abc import Container, Iterator
 from midturn.server.chat.parts import Called, Part, Returned
 from midturn.values.calls import ToolCall
 from midturn.values.events import AnyEvent, EventKind
-from midturn.values.payloads import Call
+from midturn.values.payloads import CallInfo
 
 _BLOCKED = {
     "unread": "a newer message had to be read first",
@@ -55,7 +55,7 @@ class Calls:
         for call_id in [call_id for call_id, ended in self._has_ended.items() if not ended]:
             yield from self._end(call_id, "blocked", f"Not run: {_BLOCKED['turn_ended']}")
 
-    def _call(self, call: Call) -> Iterator[Part]:
+    def _call(self, call: CallInfo) -> Iterator[Part]:
         if call["call_id"] not in self._has_ended:
             self._has_ended[call["call_id"]] = False
             if call["call_id"] not in self._shown:

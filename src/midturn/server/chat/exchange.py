@@ -16,7 +16,7 @@ from midturn.base.validation import Keyword
 from midturn.bus import telemetry
 from midturn.server.access import authorship, caller_of, inbox_for, require, require_person
 from midturn.server.chat import spans
-from midturn.server.chat.answers import Answers, Viewer
+from midturn.server.chat.answers import Answers, Recipient
 from midturn.server.chat.leaving import Presence
 from midturn.server.chat.parts import Part
 from midturn.server.chat.spans import CLIENT_ID, Span
@@ -138,7 +138,9 @@ class Exchange:
         parts, left = None, None
         if span:
             connected = await self._connect(span.awaited) if span.awaited else None
-            viewer = Viewer(self._caller.name, self._may_reply_to(), shown, connected, one_stream)
+            viewer = Recipient(
+                self._caller.name, self._may_reply_to(), shown, connected, one_stream
+            )
             parts = Answers(self.inbox, span, viewer).parts()
             if span.awaited and connected:
                 left = partial(self._presence.left, span.awaited, connected)

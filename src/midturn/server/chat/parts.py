@@ -31,7 +31,7 @@ class TextStart:
 
 
 @dataclass(frozen=True, slots=True)
-class Text:
+class TextPiece:
     id: str
     text: str
 
@@ -101,5 +101,15 @@ class Lost:
 
 
 Part = (
-    Begin | Heard | TextStart | Text | TextEnd | Called | Returned | Ask | Waiting | Outcome | Lost
+    Begin
+    | Heard
+    | TextStart
+    | TextPiece
+    | TextEnd
+    | Called
+    | Returned
+    | Ask
+    | Waiting
+    | Outcome
+    | Lost
 )

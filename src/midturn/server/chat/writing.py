@@ -7,7 +7,7 @@ client has, and the `said` event supplies the rest.
 import io
 from collections.abc import Iterator, Mapping
 
-from midturn.server.chat.parts import Part, Text, TextEnd, TextStart
+from midturn.server.chat.parts import Part, TextEnd, TextPiece, TextStart
 from midturn.values.events import Delta
 
 
@@ -47,7 +47,7 @@ class Writing:
             self._open[block].write(self._shown.get(block, ""))
             yield TextStart(block)
         self._open[block].write(text)
-        yield Text(block, text)
+        yield TextPiece(block, text)
 
     def _end(self, block: str) -> Iterator[Part]:
         self._ended.add(block)

@@ -20,7 +20,7 @@ class Reason(Body):
     reason: str = ""
 
 
-class Answers(Body):
+class AnswersBody(Body):
     answers: dict[str, str]
     """By the text of each question."""
 
@@ -102,11 +102,11 @@ async def reject(request: Request, desk: str, call_id: str) -> None:
     await inbox.reject(call_id, reason=body.reason, sender=caller_of(request).name)
 
 
-@router.post("/calls/{call_id}/answer", status_code=204, openapi_extra=takes(Answers))
+@router.post("/calls/{call_id}/answer", status_code=204, openapi_extra=takes(AnswersBody))
 async def answer(request: Request, desk: str, call_id: str) -> None:
     """Answer the model's questions."""
     require_person(request)
-    inbox, body = inbox_for(request, desk, "send"), await read(request, Answers)
+    inbox, body = inbox_for(request, desk, "send"), await read(request, AnswersBody)
     await inbox.answer(call_id, body.answers, sender=caller_of(request).name)
 
 

@@ -23,7 +23,7 @@ router = APIRouter(responses=DOCUMENTED)
 
 LoggedEvent = TypeAliasType("LoggedEvent", AnyEvent)
 """Gives the union a name in OpenAPI."""
-Place = Annotated[int, Field(ge=0, lt=2**63)]
+Ordinal = Annotated[int, Field(ge=0, lt=2**63)]
 """A seq or a position."""
 
 FLOOR_SECONDS = 0.5
@@ -46,10 +46,10 @@ def as_json(event: Event) -> str:
 async def desk_events(
     request: Request,
     desk: str,
-    after: Annotated[Place, Query()] = 0,
+    after: Annotated[Ordinal, Query()] = 0,
     deltas: bool = False,
     heartbeat: bool = False,
-    last_event_id: Annotated[Place | None, Header()] = None,
+    last_event_id: Annotated[Ordinal | None, Header()] = None,
 ) -> EventStream:
     """The desk's events, for ever. Each `id` is a `seq`, and `Last-Event-ID` resumes after it.
 
@@ -72,12 +72,12 @@ async def desk_events(
 @router.get("/events", response_class=EventStream, responses=_FRAMES)
 async def all_events(
     request: Request,
-    after: Annotated[Place | None, Query()] = None,
+    after: Annotated[Ordinal | None, Query()] = None,
     watch: Annotated[tuple[str, ...], Query(max_length=50)] = (),
     only_watched: bool = False,
     floor: bool = False,
     heartbeat: bool = False,
-    last_event_id: Annotated[Place | None, Header()] = None,
+    last_event_id: Annotated[Ordinal | None, Header()] = None,
 ) -> EventStream:
     """The events of all desks that you may read, from `after` or from now.
 

@@ -11,7 +11,7 @@ from midturn.server.access import bus_of, caller_of, inbox_for
 from midturn.server.bodies import Body, read, takes
 from midturn.server.callers import Right
 from midturn.server.problems import DOCUMENTED
-from midturn.server.tickets import Ticket
+from midturn.server.tickets import SignIn
 
 router = APIRouter(responses=DOCUMENTED)
 
@@ -45,5 +45,5 @@ async def ticket(request: Request) -> SealedTicket:
     """A `?ticket=` that stands for your `Authorization` header in a GET of one path."""
     order = await read(request, TicketOrder)
     expires_at = datetime.now(UTC) + timedelta(seconds=order.expires_in)
-    made = Ticket(request.headers.get("authorization", ""), unquote(order.path), expires_at)
+    made = SignIn(request.headers.get("authorization", ""), unquote(order.path), expires_at)
     return SealedTicket(ticket=await made.seal(bus_of(request)), expires_at=expires_at)

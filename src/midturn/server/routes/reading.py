@@ -13,7 +13,7 @@ from midturn.base.errors import NotFoundError
 from midturn.bus.bus import logs_of
 from midturn.server.access import bus_of, caller_of, inbox_for
 from midturn.server.problems import DOCUMENTED
-from midturn.server.routes.events import LoggedEvent, Place, as_json
+from midturn.server.routes.events import LoggedEvent, Ordinal, as_json
 from midturn.values.attachment import UNKNOWN, Attachment
 from midturn.values.views import Overview
 
@@ -66,7 +66,7 @@ async def limits(request: Request, desk: str) -> dict[str, int]:
 async def history(
     request: Request,
     desk: str,
-    before: Annotated[Place | None, Query()] = None,
+    before: Annotated[Ordinal | None, Query()] = None,
     limit: Annotated[int, Query(ge=1, le=1000)] = 100,
 ) -> Response:
     """The events before the seq `before`, or else the newest."""

@@ -27,13 +27,13 @@ from midturn.turn.lifecycle import Signal
 from midturn.turn.runner import Runner
 from midturn.turn.turn import LiveTurn
 from midturn.values.calls import ToolCall
-from midturn.values.payloads import Usage
+from midturn.values.payloads import TokenCounts
 
 SYNTHETIC = "<synthetic>"
 """The model's name on a message that the CLI wrote itself."""
 
 
-class Exchange:
+class TurnStream:
     def __init__(
         self, turn: LiveTurn, runner: Runner, tools: ToolPolicy, on_request: Callable[[], None]
     ) -> None:
@@ -142,7 +142,7 @@ class Exchange:
             entry_id=last.uuid if last else None,
             retry_at=self._reset_at,
             cost_usd=round(cost, 9),
-            usage=Usage(
+            usage=TokenCounts(
                 input_tokens=self._tokens("input_tokens"),
                 output_tokens=self._tokens("output_tokens"),
                 cache_read_input_tokens=self._tokens("cache_read_input_tokens"),

@@ -26,7 +26,7 @@ BACKLOG = 10_000
 """How many SDK messages may wait for the host. Past that it loses the oldest; the log has all."""
 
 
-class Steering:
+class Harness:
     """As a callable, it is the gate's PreToolUse callback."""
 
     def __init__(
@@ -136,6 +136,6 @@ class Steering:
         return SetupError(f"Desk {self.runner.desk!r} refuses to work: {NO_HOOKS}.")
 
 
-def steering_of(options: ClaudeAgentOptions) -> Steering | None:
+def harness_of(options: ClaudeAgentOptions) -> Harness | None:
     matchers = (options.hooks or {}).get("PreToolUse", [])
-    return next((h for m in matchers for h in m.hooks if isinstance(h, Steering)), None)
+    return next((h for m in matchers for h in m.hooks if isinstance(h, Harness)), None)
