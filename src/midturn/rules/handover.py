@@ -159,6 +159,13 @@ def doubt_hooks(d: Draft) -> None:
             requeue(d, message, intact=False)
 
 
+def keep_only(d: Draft, turn_seq: int, given: Collection[str]) -> None:
+    """Of what the log calls handed, only the `given` messages have reached the runtime."""
+    for message in d.desk.having("handed") if d.desk.runs(turn_seq) else ():
+        if message.trigger_id not in given:
+            requeue(d, message, intact=False)
+
+
 def lose_file(d: Draft, trigger_id: str, why: str) -> None:
     """The request went on without a file of this message, so the model has not read it whole."""
     if message := d.desk.messages.get(trigger_id):

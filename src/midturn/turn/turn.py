@@ -277,14 +277,18 @@ class LiveTurn(Turn):
             with self._flight.in_hook():
                 parcel = await self._recorder.commit(hand)
         except StoreUnavailableError:
-            # The hand-over may have been committed all the same, and its text is going nowhere.
-            self._recorder.note(handover.doubt_hooks)
-            self.stop(Ending("cut"))
+            self._doubt_hand_over()
             return Parcel()
         finally:
             self._nudge()
         self._handed += [message.trigger_id for message in parcel.messages]
         return parcel._replace(text=frame.stamp(parcel.text, self._recorder.marker))
+
+    def _doubt_hand_over(self) -> None:
+        """The store failed, but may have committed it all the same. Its text is going nowhere."""
+        given = {*self._in_request, *self._handed}
+        self._recorder.note(partial(handover.keep_only, turn_seq=self.opening.seq, given=given))
+        self.stop(Ending("cut"))
 
     # Cutting
 
@@ -345,8 +349,8 @@ class LiveTurn(Turn):
             return None
         try:
             return await self._recorder.commit(lambda d: cutting.cut_in(d, self.opening.seq))
-        except StoreUnavailableError:  # it may have been committed, and its text goes nowhere
-            self.stop(Ending("cut", intact=False))
+        except StoreUnavailableError:
+            self._doubt_hand_over()
             return None
 
     # Ending
