@@ -1,8 +1,8 @@
 """What released versions stored. Add a fixture for each new format, and never change an old one.
 
 Each holds a scripted turn with a correction, its transcript trimmed to the messages, a snapshot, a
-named subscriber, a waiting image and a pause. In the pruned ones, a setting and a pause are left
-only in the snapshot.
+named subscriber, a waiting image and a pause. Format 2 adds a pin, a timer and a record. In the pruned
+ones, a setting and a pause are left only in the snapshot.
 """
 
 import asyncio
@@ -33,6 +33,8 @@ FIXTURES = Path(__file__).parents[1] / "fixtures"
 HEADS = {
     "format-1.sqlite": "24:2447d5f0734e2e0f762401c1acc49219ec2c117bf92b65cdc021082e6c44e1c3",
     "format-1.sql": "24:e461626d494bc0dcae0f7eed1301664d6a099b8a57af7fe73f11139cefc9216d",
+    "format-2.sqlite": "29:64d57280857a06b49ed519e68aae639a0023b56ee100da0aed9b78d046ed38c6",
+    "format-2.sql": "29:8b7e07c69eccb6a5537038140ccf6b4bbe30b320e9327279cbf45428879d5bfc",
 }
 
 
@@ -84,15 +86,14 @@ async def opened(location):
         pass
 
 
-async def test_released_format_opens_whole_and_its_desk_goes_on(old):
-    location = old.load("format-1")
+@pytest.mark.parametrize(("fixture", "name"), [("format-1", "EQUITIES"), ("format-2", "Equities")])
+async def test_released_format_opens_whole_and_its_desk_goes_on(old, fixture, name):
+    location = old.load(fixture)
     async with ScriptedModel(["A teal square."]) as model, EventBus(location) as bus:
-        inbox = SteeringInbox(bus, "EQUITIES")
+        inbox = SteeringInbox(bus, name)
         repeat = await inbox.send("buy 500 INFY", sender="asha", key="click-17")
         assert (await inbox.status(repeat.trigger_id)).reply == "Bought 50."
-        assert (await anext(bus.subscribe("equities", name="compliance"))).payload[
-            "sender"
-        ] == "ben"
+        assert (await anext(bus.subscribe(name, name="compliance"))).payload["sender"] == "ben"
         desk = await inbox.overview()
         assert (desk.paused, desk.settings.timezone) == (True, "Asia/Kolkata")
         await inbox.resume()
@@ -101,8 +102,11 @@ async def test_released_format_opens_whole_and_its_desk_goes_on(old):
         told = model.requests[0].text
         assert [told.count(t) for t in ("> make it 50, रुको", "FILLED-50", "base64")] == [1] * 3
         assert "desk's log" not in told  # the transcript was enough
-        audit = Audit(HEADS[f"format-1.{old.ending}"])
-        for event in await bus.history("equities"):
+        if fixture == "format-2":
+            assert [pin.text for pin in desk.pins] == ["never more than 100"]
+            assert (desk.pending[1].not_before.year, told.count("never more than")) == (2999, 1)
+        audit = Audit(HEADS[f"{fixture}.{old.ending}"])
+        for event in await bus.history(name):
             audit.feed(event)
         assert [summary.faults for summary in audit.finish()] == [[]]
 
