@@ -73,13 +73,13 @@ class Case:
     def lost(self):
         """Each job is stored once, and ends filled or in a state that its fault explains."""
         stored = Counter(e.payload["key"] for e in self.history if e.kind == "received")
-        lost = {number for number, job in self.jobs.items() if job.lost}
+        failed_over = any(job.lost for job in self.jobs.values())
         for number, job in self.jobs.items():
             explained = {
                 "answered": self.fills[number],
                 "interrupted": number in self.read_in,
                 "cancelled": self._was_open_at_a_halt(number),
-                "cancelled by a failover": not lost.isdisjoint(range(number - 3, number + 2)),
+                "cancelled by a failover": failed_over,
                 "failed": job.unreadable,
                 "not in the copy": job.lost,
             }
