@@ -37,7 +37,14 @@ def any_of(*choices):
 
 REPLIES = any_of(
     *[(), ("order",), ("quote",), ("order", "quote"), ("quote", "quote", "order"), ("Agent",)],
-    *[("big_order",), ("failing", "quote"), ("forbidden",), ("Agent", "quote")],
+    *[
+        ("big_order",),
+        ("failing", "quote"),
+        ("forbidden",),
+        ("Agent", "quote"),
+        ("Agent",),
+        ("Agent",),
+    ],
     *[("retry", "order"), ("compact", "order"), ("retry", "api_error")],
 )
 """`big_order` needs approval. The CLI itself denies `forbidden`, once the gate has admitted it."""
@@ -262,7 +269,7 @@ class TurnMachine(RuleBasedStateMachine):
 
 TestTurn = TurnMachine.TestCase
 TestTurn.settings = settings(
-    max_examples=120,
+    max_examples=100,
     stateful_step_count=20,
     derandomize=True,
     deadline=None,

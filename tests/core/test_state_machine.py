@@ -378,7 +378,10 @@ class DeskMachine(RuleBasedStateMachine):
             self.witness.need_a_yes.add(call.call_id)
         if (admitted := self.ask(call, need)) and tool == "Agent" and not agent:
             self.witness.agents[call.call_id] = self.conversation.answered
-            self.run(gate.start_agent, self.plan.turn_seq, call.call_id)
+            told = self.run(gate.start_agent, self.plan.turn_seq, call.call_id)
+            pins = (m for m in self.witness.open if m.mode == "pin")
+            if not all(pin.words in told for pin in pins):
+                self.witness.agents[call.call_id] = told
         return admitted
 
     def ask(self, call, need):

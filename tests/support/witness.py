@@ -27,7 +27,6 @@ class Sent:
     old_words: tuple[str, ...] = ()
     handed: bool = False
     read: bool = False
-    ever_read: bool = False
     acted_on: dict[str, str] = field(default_factory=dict)
     """The side effects that started after it was read, and what each was planned with."""
     halted: bool = False
@@ -63,8 +62,10 @@ class Witness:
         self.running: dict[str, ToolCall] = {}
         self._started: dict[str, tuple[list[Sent], str]] = {}
         self.unknown, self.need_a_yes, self.have_a_yes = set(), set(), set()
-        self.blind, self.checked = set(), set()
-        """The orders that failed, and those of them that another result has followed."""
+        self.blind: dict[str, set[str]] = {}
+        """The orders that failed, each with the messages that had been sent by then."""
+        self.checked = set()
+        """Those of them that another call's result has followed."""
         self.turn_is_doomed = False
         self.probed = self.broke_since_last_answer = False
         """No probe can tell a message's fault from one that began just after the probe."""
@@ -80,7 +81,8 @@ class Witness:
 
     def request_sent(self):
         self.conversation.request = self.conversation.text
-        self.blind, self.checked = self.blind - self.checked, set()
+        self.blind = {order: by for order, by in self.blind.items() if order not in self.checked}
+        self.checked = set()
 
     def halted(self):
         self.turn_is_doomed = True
@@ -123,9 +125,9 @@ class Witness:
     def _delivered(self, p):
         message = self.sent[p["trigger_id"]]
         assert message.words in self.conversation.answered, "announced before the model had it"
-        if not message.ever_read and not message.rides_along:
-            self.blind = set()
-        message.read = message.ever_read = True
+        if not message.rides_along:
+            self.blind = {order: by for order, by in self.blind.items() if message.id in by}
+        message.read = True
 
     def _requeued(self, p):
         message = self.sent[p["trigger_id"]]
@@ -210,9 +212,9 @@ class Witness:
         if p["outcome"] == "unknown":
             self.unknown.add(call.call_id)
         elif p["outcome"] == "ok":
-            self.checked |= self.blind
+            self.checked.update(self.blind)
         elif p["outcome"] == "error" and call.side_effects:
-            self.blind.add(call.fingerprint)
+            self.blind[call.fingerprint] = set(self.sent)
             self.checked.discard(call.fingerprint)
         read, knew = self._started.pop(call.call_id)
         if call.side_effects and p["outcome"] != "denied":
