@@ -14,8 +14,6 @@ from pathlib import Path
 
 import pytest
 from claude_agent_sdk import ClaudeAgentOptions, CLIConnectionError
-from hypothesis import HealthCheck, settings
-from hypothesis import strategies as st
 from hypothesis.stateful import RuleBasedStateMachine, initialize, invariant, rule
 
 from midturn import MidturnError, Trigger
@@ -28,12 +26,8 @@ from midturn.turn import lifecycle
 from midturn.turn.lifecycle import Action, Phase, Signal
 from midturn.turn.runner import Runner
 from tests.support.lockstep import ACTORS, QUICK, Cli, Lockstep, Log
+from tests.support.machines import any_of, seeded
 from tests.support.witness import Sent, Witness
-
-
-def any_of(*choices):
-    return st.sampled_from(choices)
-
 
 REPLIES = any_of(
     *[(), ("order",), ("quote",), ("order", "quote"), ("quote", "quote", "order"), ("Agent",)],
@@ -267,15 +261,7 @@ class TurnMachine(RuleBasedStateMachine):
             self.loop.close()
 
 
-TestTurn = TurnMachine.TestCase
-TestTurn.settings = settings(
-    max_examples=100,
-    stateful_step_count=20,
-    derandomize=True,
-    deadline=None,
-    database=None,
-    suppress_health_check=list(HealthCheck),
-)
+TestTurn = seeded(TurnMachine, runs=100, steps=20)
 
 
 def test_an_illegal_move_raises():
