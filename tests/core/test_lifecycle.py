@@ -105,24 +105,24 @@ class TurnMachine(RuleBasedStateMachine):
 
     async def run_desk(self):
         tools = ToolPolicy("equities", read_only=["quote"], approve=["big_order"])
-        steering = Harness(self.runner, tools, ClaudeAgentOptions(), Path())
+        harness = Harness(self.runner, tools, ClaudeAgentOptions(), Path())
         hooks = {
-            "UserPromptSubmit": steering.hooks.user_prompt_submit,
-            "PreToolUse": lambda data: steering(data, None, None),
-            "PostToolUse": steering.hooks.post_tool_use,
-            "PostToolUseFailure": steering.hooks.post_tool_use_failure,
-            "PostToolBatch": steering.post_tool_batch,
-            "SubagentStart": steering.hooks.subagent_start,
-            "PostCompact": steering.hooks.post_compact,
+            "UserPromptSubmit": harness.hooks.user_prompt_submit,
+            "PreToolUse": lambda data: harness(data, None, None),
+            "PostToolUse": harness.hooks.post_tool_use,
+            "PostToolUseFailure": harness.hooks.post_tool_use_failure,
+            "PostToolBatch": harness.post_tool_batch,
+            "SubagentStart": harness.hooks.subagent_start,
+            "PostCompact": harness.hooks.post_compact,
         }
         while True:
             self.cli = Cli(self.loop, hooks, self.replies, self.witness)
             with suppress(CLIConnectionError):
-                await self.converse(steering, await steering.connect(self.cli, self.desk))
+                await self.converse(harness, await harness.connect(self.cli, self.desk))
             self.witness.conversation.becomes(self.witness.conversation.saved)
             self.runner.recorder.note(partial(owning.reconnected, runner=self.runner.id))
 
-    async def converse(self, steering, link):
+    async def converse(self, harness, link):
         runner, conversation = self.runner, self.witness.conversation
         while True:
             await self.journal.until(
@@ -130,7 +130,7 @@ class TurnMachine(RuleBasedStateMachine):
             )
             if turn := await patiently(partial(runner.try_start, starting.start_turn)):
                 async with runner.finalizing():
-                    await turn.drive(partial(Driver(steering, turn).run, link))
+                    await turn.drive(partial(Driver(harness, turn).run, link))
                 await patiently(runner.recorder.catch_up)
                 if not self.desk.past_checkpoint:
                     conversation.saved = conversation.text
@@ -262,6 +262,19 @@ class TurnMachine(RuleBasedStateMachine):
 
 
 TestTurn = seeded(TurnMachine, runs=100, steps=20)
+
+
+def test_a_now_is_quoted_although_the_answer_to_its_hand_over_was_lost():
+    """The store fails after it has committed the cut, and the model finishes meanwhile."""
+    machine = TurnMachine()
+    machine.open_desk((), ())
+    machine.catch_up(QUICK)
+    machine.send("now")
+    machine.store_fails("after")
+    machine.catch_up(["store"])
+    machine.catch_up(["model", "stream"])
+    machine.teardown()
+    assert [message.final for message in machine.witness.sent.values()] == ["answered"] * 2
 
 
 def test_an_illegal_move_raises():

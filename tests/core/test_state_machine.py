@@ -166,6 +166,7 @@ class DeskMachine(DeskSteps):
         for _ in range(10 + 10 * len(self.desk.messages)):
             if self.desk.turn:
                 self.turn_ends("completed")
+            self.lift_each_hold_by_name()  # a pin that the API refuses pauses the desk
             self.time_passes()
             self.run(queue.advance)
             if not (left := [m for m in self.witness.open if m.mode != "pin"]):

@@ -92,7 +92,7 @@ class Log:
         self.state, self.events = DeskState("equities"), []
         self.failure = None
         """Whether the store will fail "before" or "after" it makes the next commit."""
-        self.ahead = timedelta()
+        self.ahead, self.losses = timedelta(), 0
         self._in_force, self._woken = over(Settings(max_waiting=6)), asyncio.Event()
         self._one_commit = asyncio.Lock()
         self.head = SimpleNamespace(wake=self._woken.set)

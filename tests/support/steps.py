@@ -104,6 +104,7 @@ class DeskSteps(RuleBasedStateMachine):
             due_at=trigger.not_before or now,
             expires_at=trigger.expires_in and now + trigger.expires_in,
             poisoned=shape == "poisoned",
+            pin_key=trigger.replaces if mode == "pin" else None,
         )
         accept = {"redirect": controls.redirect, "pin": accepting.pin}.get(mode, accepting.receive)
         receipt = self.run(accept, accepting.post(trigger))

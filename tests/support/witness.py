@@ -24,6 +24,7 @@ class Sent:
     due_at: datetime
     expires_at: datetime | None = None
     poisoned: bool = False
+    pin_key: str | None = None
     old_words: tuple[str, ...] = ()
     handed: bool = False
     read: bool = False
@@ -151,6 +152,11 @@ class Witness:
         assert message.mode != "pin" or state in ("retracted", "expired", "failed"), "a pin fell"
         message.final = state
 
+    def _paused(self, p):
+        if p["by"] == "midturn":
+            assert any(m.mode == "pin" and m.final == "failed" for m in self.sent.values())
+            self.holds[p["hold_id"]] = "pause", "midturn"
+
     # Turns
 
     def _turn_started(self, p):
@@ -194,7 +200,9 @@ class Witness:
         elif message.final not in (None, "answered"):
             if any(words in knows for words in (message.words, *message.old_words)):
                 ended = re.search(f"Message {message.id} .*({ENDS})", knows)
-                assert ended, "the model takes a dead message to stand"
+                since = knows.rpartition(message.words)[2]
+                replaced = f'in place of any earlier one named "{message.pin_key}"' in since
+                assert ended or replaced, "the model takes a dead message to stand"
         elif not message.final and any(words in knows for words in message.old_words):
             assert message.words in knows, "the model has only the words before an edit"
 
