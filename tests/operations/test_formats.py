@@ -1,8 +1,8 @@
 """What released versions stored. Add a fixture for each new format, and never change an old one.
 
 Each holds a scripted turn with a correction, its transcript trimmed to the messages, a snapshot, a
-named subscriber, a waiting image and a pause. Format 2 adds a pin, a timer and a record. In the pruned
-ones, a setting and a pause are left only in the snapshot.
+named subscriber, a waiting image and a pause. Format 2 adds a pin, a timer and a record. In the
+pruned ones, a setting and a pause are left only in the snapshot.
 """
 
 import asyncio
