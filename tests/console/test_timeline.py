@@ -155,11 +155,11 @@ async def test_a_long_log_opens_at_its_end_and_goes_back_without_a_jump(floor, d
     await emit(desk, *map(said, range(2000)))
     page = await floor.open(desk)
     await expect(page.locator(".markdown", has_text="Line 1999")).to_be_in_viewport()
-    await expect(page.locator(".markdown")).to_have_count(300)
+    await expect(page.locator(".markdown")).to_have_count(100)
     await expect(button(message(page, "still waiting"), "Retract")).to_be_attached()
     await button(page, "Show earlier events").scroll_into_view_if_needed()
-    first = page.locator(".said", has_text="Line 1700")
+    first = page.locator(".said", has_text="Line 1900")
     before = (await first.bounding_box())["y"]
     await button(page, "Show earlier events").click()
-    await expect(page.locator(".markdown")).to_have_count(600)
+    await expect(page.locator(".markdown")).to_have_count(400)
     assert abs((await first.bounding_box())["y"] - before) < 2

@@ -16,6 +16,8 @@ import { savedToken } from "./saved.js";
 import { checkOutbox } from "./sending.js";
 import { addressOf, cardOf, changed, sleep, state } from "./state.js";
 
+/** How many events a desk opens with, and how many more are loaded at a time. */
+const FIRST_PAGE = 100;
 const PAGE = 300;
 /** However fast events come, a desk's overview is asked for no more often than this. */
 const SYNC_MS = 200;
@@ -150,7 +152,7 @@ async function load(desk) {
   /** @type {[Overview, HistoryPage | undefined]} */
   const [overview, first] = await Promise.all([
     get(url`desks/${desk.name}`),
-    known && checked.has(desk) ? undefined : newest(PAGE),
+    known && checked.has(desk) ? undefined : newest(known ? PAGE : FIRST_PAGE),
   ]);
   if (overview.desk !== desk.name)
     return desk === state.shown && location.replace(addressOf(overview.desk));
