@@ -183,13 +183,13 @@ class Witness:
         assert not self.turn_is_doomed, "a call after a stop"
         assert not any(m.halted for m in self.open), "work went on after a halt"
         assert call.call_id not in self.need_a_yes - self.have_a_yes, "nobody said yes"
-        if call.side_effects or self.gates_reads:
+        if gated := call.side_effects or self.gates_reads:
             assert all(m.words in knows for m in self.steers), "a stale call"
         if call.side_effects:
             assert not self.unknown, "a side effect beside an unknown outcome"
             assert call.fingerprint not in self.blind, "a blind repeat"
         if not call.agent_id:
-            for message in self.sent.values():
+            for message in self.sent.values() if gated else self.open:
                 self._check_knows(message, knows)
 
     def _check_knows(self, message, knows):
