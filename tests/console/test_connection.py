@@ -1,5 +1,6 @@
 """The page never looks live when it is not, and every action says how it went."""
 
+import asyncio
 import os
 import re
 import subprocess
@@ -134,6 +135,7 @@ async def test_the_web_demo_says_what_to_type_and_shows_its_blocked_order(browse
                 await expect(page.locator(".said").last).to_contain_text("Bought 50 TCS")
             finally:
                 demo.terminate()
+                await asyncio.to_thread(demo.communicate)  # it prints until it has ended
     assert demo.returncode == 0
 
 

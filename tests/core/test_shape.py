@@ -1,6 +1,7 @@
 """What holds the source together: types, layers and public names."""
 
 import ast
+import asyncio
 import graphlib
 import inspect
 import pickle
@@ -12,6 +13,7 @@ import pytest
 
 import midturn
 from midturn import EventBus, EventKind, Turn
+from midturn.base.tasks import race
 from midturn.values.events import KIND_OF
 
 SOURCE = Path(midturn.__file__).parent
@@ -51,6 +53,17 @@ def test_error_survives_pickling(kind):
     error = kind(*range(7, 7 + len(needed)))
     copy = pickle.loads(pickle.dumps(error))
     assert (type(copy), str(copy), vars(copy)) == (kind, str(error), vars(error))
+
+
+async def test_task_that_fails_while_it_drains_is_not_taken_for_stopped():
+    async def drain_badly():
+        try:
+            await asyncio.Event().wait()
+        finally:
+            raise OSError("the disk is full")
+
+    with pytest.raises(OSError, match="full"):
+        await race(drain_badly(), asyncio.sleep(0))
 
 
 def test_no_module_imports_one_that_imports_it():

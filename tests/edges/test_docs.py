@@ -7,6 +7,7 @@ import pytest
 
 from midturn import EventKind, Settings
 from midturn.base import errors
+from midturn.claude import Desk
 from midturn.testing import ScriptedModel
 from tests.support.command import TOKEN, serving
 from tests.support.docs import ROOT, run
@@ -42,6 +43,13 @@ async def test_readmes_desk_answers(desk, tmp_path, monkeypatch):
         running(run("README.md", "A desk in a few lines", options=model.options())),
     ):
         assert (await final(desk, await desk.send("position?"))).reply == "All flat."
+
+
+async def test_chat_guide_shows_the_answer(desk):
+    shown = []
+    async with ScriptedModel(["4,200."]) as model, running(Desk(desk, model.options()).run()):
+        await run("docs/chat.md", "What comes out", inbox=desk, show=shown.append)
+    assert shown[-1] == "4,200."
 
 
 async def test_ten_line_test_passes(tmp_path):

@@ -79,11 +79,11 @@ async def uninterrupted(work: Coroutine[Any, Any, T]) -> T:
 
 
 async def stop(*tasks: asyncio.Task[Any] | None) -> None:
-    """Cancel tasks and wait for them to end."""
-    running = [task for task in tasks if task]
-    for task in running:
-        task.cancel()
-    await asyncio.gather(*running, return_exceptions=True)
+    """Cancel tasks and wait for them to end. If one fails on its way out, that is raised."""
+    running = [task for task in tasks if task and task.cancel()]
+    for outcome in await asyncio.gather(*running, return_exceptions=True):
+        if isinstance(outcome, Exception):
+            raise outcome
 
 
 async def race(*jobs: Coroutine[Any, Any, T]) -> T:

@@ -47,8 +47,14 @@ async def serve_until_stopped(
         done, _ = await asyncio.wait([serving, *tasks], return_when=asyncio.FIRST_COMPLETED)
         done.pop().result()
     finally:
-        await stop(*tasks)
-        server.should_exit = True
-        while not (await asyncio.wait([serving], timeout=0.5))[0]:
-            for connection in list(server.server_state.connections):  # event streams never end
-                connection.transport.abort()
+        try:
+            await stop(*tasks)
+        finally:
+            await _shut_down(server, serving)
+
+
+async def _shut_down(server: uvicorn.Server, serving: asyncio.Task[None]) -> None:
+    server.should_exit = True
+    while not (await asyncio.wait([serving], timeout=0.5))[0]:
+        for connection in list(server.server_state.connections):  # event streams never end
+            connection.transport.abort()
