@@ -73,9 +73,6 @@ def end_turn(d: Draft, turn_seq: int, ending: Ending) -> None:
             settle(d, message, "failed", f"the API rejected it: {ending.detail}")
         else:
             _try_again(d, message, outcome, ending)
-    if outcome == "completed" and not ending.intact:  # a loop of the host's may keep no history
-        for pin in (pin for pin in d.desk.pins if pin.quoted_in):
-            requeue(d, pin, intact=False)
     for pin in (m for m in handed if m.mode == "pin" and m.trigger_id not in d.desk.messages):
         controls.pause(d, f"the pin {pin.replaces!r} could not be given to the model", "midturn")
     announce_missed(d)
@@ -99,6 +96,9 @@ def end_turn(d: Draft, turn_seq: int, ending: Ending) -> None:
         after = max(d.desk.checkpoint.seq - RECAP_EVENTS, d.desk.conversation)
         d.emit(payloads.ConversationStarted, by="midturn", reason="the API refused the history")
         d.emit(payloads.Rewound, after=after, detail="everything")
+    elif not ending.intact and outcome == "completed":
+        if d.desk.pins:  # a loop of the host's own may keep no history, so they are quoted again
+            d.emit(payloads.Rewound, after=d.desk.recap.after, detail=d.desk.recap.detail)
     elif not ending.intact:
         quotes_may_offend = turn.probe and outcome == "rejected" and not exhausted
         rewind(d, outline=quotes_may_offend or ending.prompt_refused)
