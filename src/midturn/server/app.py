@@ -16,8 +16,8 @@ from midturn.server.console import markdown
 from midturn.server.guard import Guard
 from midturn.server.routes import controls, events, floor, identity, messages, reading
 
-MAX_BODY = 72 * 1024 * 1024
-"""It holds 54 MiB of files as base64."""
+MAX_BODY = 48 * 1024 * 1024
+"""It holds 36 MiB of files as base64."""
 
 ROUTERS = [
     messages.sending,  # first, as routes are tried in order and sends are the most frequent

@@ -1,6 +1,7 @@
 """Serving the gateway beside other jobs, and stopping all of them in order."""
 
 import asyncio
+import gc
 import signal
 import socket
 from collections.abc import Callable, Coroutine, Iterator
@@ -41,6 +42,7 @@ async def serve_until_stopped(
     loop, stopped = asyncio.get_running_loop(), asyncio.Event()
     for number in (signal.SIGTERM, signal.SIGINT):
         loop.add_signal_handler(number, stopped.set)
+    gc.freeze()  # or each full collection walks all that was imported, while a Halt waits
     serving = asyncio.create_task(server.serve([listener]))
     tasks = [asyncio.create_task(job()) for job in (stopped.wait, *jobs)]
     try:

@@ -148,6 +148,8 @@ async def _message(request: Request, inbox: SteeringInbox) -> dict[str, Any]:
 
 
 def _may_create(request: Request) -> bool:
+    if not request.scope["query_string"]:  # the usual case, and parsing nothing takes time
+        return True
     create = request.query_params.get("create", "true").lower()
     if create not in ("true", "false"):
         raise InvalidInputError("create: must be true or false")
