@@ -11,7 +11,7 @@ from pydantic_core import to_json
 from midturn.base.errors import InboxFullError, KeyConflictError, TooLargeError, TurnEndedError
 from midturn.rules.draft import Draft
 from midturn.rules.queue import advance, changeable, check_size, take_back
-from midturn.rules.state import DeskState, Message
+from midturn.rules.state import DeskState, File, Message
 from midturn.values import payloads
 from midturn.values.attachment import Attachment
 from midturn.values.calls import ToolCall
@@ -72,10 +72,7 @@ def post(trigger: Trigger, saw_turn: str | None = None, traceparent: str | None 
 
 def _file(attachment: Attachment) -> FileInfo:
     sha256 = hashlib.sha256(attachment.data).hexdigest()
-    file = FileInfo(media_type=attachment.media_type, size=len(attachment.data), sha256=sha256)
-    if attachment.name:
-        file["name"] = attachment.name
-    return file
+    return File(attachment.media_type, len(attachment.data), sha256, attachment.name).described()
 
 
 # Repeats

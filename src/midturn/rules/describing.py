@@ -2,8 +2,7 @@
 
 from midturn.rules import gate, waiting
 from midturn.rules.draft import Draft
-from midturn.rules.state import File, Message
-from midturn.values.payloads import FileInfo
+from midturn.rules.state import Message
 from midturn.values.views import Overview, Status
 
 
@@ -24,16 +23,9 @@ def status(message: Message, reason: str | None) -> Status:
         not_before=message.not_before,
         expires_at=message.expires_at,
         replaces=message.replaces,
-        attachments=[*map(_file, message.files)],
+        attachments=[file.described() for file in message.files],
         metadata=message.metadata,
     )
-
-
-def _file(file: File) -> FileInfo:
-    info = FileInfo(media_type=file.media_type, size=file.size, sha256=file.sha256)
-    if file.name:
-        info["name"] = file.name
-    return info
 
 
 def open_status(d: Draft, message: Message, desks_reason: str | None) -> Status:

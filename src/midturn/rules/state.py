@@ -13,6 +13,7 @@ from midturn.values.calls import Approval, OpenQuestion, ToolCall
 from midturn.values.payloads import (
     Address,
     Carrier,
+    FileInfo,
     Json,
     MessageState,
     Probe,
@@ -43,6 +44,13 @@ class File:
     @property
     def is_voice(self) -> bool:
         return self.media_type.startswith("audio/")
+
+    def described(self) -> FileInfo:
+        """The file as events and statuses show it."""
+        info = FileInfo(media_type=self.media_type, size=self.size, sha256=self.sha256)
+        if self.name:
+            info["name"] = self.name
+        return info
 
 
 @dataclass(slots=True)
