@@ -9,7 +9,7 @@ import pytest
 from midturn.testing import Call, Fail, Say
 from tests.support.floor import ORDER, order, png, quote
 
-UNREAD = "Not run: a newer message had to be read first"
+UNREAD = "Not run: the agent had not read a newer message"
 QUOTED = "quote(): last 1520.40"
 LONG = "Nifty 📈 rose, सेंसेक्स fell.\u2028" * 40
 ONE_OF_EACH = pytest.mark.parametrize("kind", ["ai6", "agui"], indirect=True)

@@ -11,6 +11,7 @@ from pathlib import Path
 from midturn.audit.chain import head_of
 from midturn.audit.export import new_file, to_cloudevent
 from midturn.audit.verifying import FOLLOWS, attachments_folder, verify
+from midturn.base.disk import sync
 from midturn.base.errors import LogDamagedError
 from midturn.bus.bus import EventBus, logs_of
 from midturn.values.events import AnyEvent, EventKind
@@ -44,7 +45,7 @@ async def write_archive(bus: EventBus, last: AnyEvent, path: str | os.PathLike[s
                             await asyncio.to_thread(_save, folder / sha256, data)
                     if event.seq >= last.seq:
                         break
-            _sync(Path(path).parent, *([folder] if saved else []))
+            sync(Path(path).parent, *([folder] if saved else []))
         undo.callback(os.unlink, path)
         verdict = await asyncio.to_thread(partial(verify, path))
         if verdict.faults or verdict.head != head_of(last):
@@ -60,14 +61,4 @@ def _attachments(event: AnyEvent) -> set[str]:
 
 def _save(path: Path, data: bytes) -> None:
     path.write_bytes(data)
-    _sync(path)
-
-
-def _sync(*paths: Path) -> None:
-    """The archive is about to be the only copy, so it must outlast a power cut."""
-    for path in paths:
-        descriptor = os.open(path, os.O_RDONLY)
-        try:
-            os.fsync(descriptor)
-        finally:
-            os.close(descriptor)
+    sync(path)

@@ -1,7 +1,6 @@
 """Commands for auditors: the report, one call's story, exports and their verification."""
 
 import os
-import signal
 import sys
 from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, ExitStack, contextmanager
@@ -15,7 +14,7 @@ from midturn.audit.export import new_file
 from midturn.audit.rendering import chain_lines
 from midturn.audit.story import MAX_STEPS
 from midturn.base.errors import InvalidInputError
-from midturn.cli.common import Output, desk_command, json_option, run
+from midturn.cli.common import Output, desk_command, interruptible, json_option, run
 from midturn.cli.timeline import clock, describe_call, short
 from midturn.inbox.inbox import SteeringInbox
 from midturn.values.events import AnyEvent, EventKind
@@ -139,16 +138,6 @@ def _verdict_lines(verdict: Verdict, kept_head: str | None) -> Iterator[str]:
     elif not verdict.faults:
         yield "Only --head would show a lost tail, or a chain that was rebuilt."
     yield from chain_lines(verdict.faults, verdict.head)
-
-
-@contextmanager
-def interruptible() -> Iterator[None]:
-    """Let Ctrl-C stop code that blocks. Under asyncio it only cancels the next `await`."""
-    previous = signal.signal(signal.SIGINT, signal.default_int_handler)
-    try:
-        yield
-    finally:
-        signal.signal(signal.SIGINT, previous)
 
 
 @contextmanager

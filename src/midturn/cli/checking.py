@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING
 
 import click
 
-from midturn.cli.common import Output, json_option, run
+from midturn.cli.common import Output, json_option, run, yes_option
 from midturn.values.payloads import Mode
 
 if TYPE_CHECKING:
@@ -35,7 +35,7 @@ MODES: tuple[Mode, ...] = ("steer", "now", "note")
     metavar="USD",
     help="Stop once this much is spent.",
 )
-@click.option("--yes", "-y", is_flag=True, help="Do not ask first.")
+@yes_option
 @json_option
 def check(model: str, modes: Sequence[Mode], budget: float, yes: bool, as_json: bool) -> None:
     """Find out whether a model obeys messages sent mid-turn. It uses your API key."""

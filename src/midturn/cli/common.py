@@ -3,7 +3,9 @@
 import asyncio
 import getpass
 import json
-from collections.abc import Awaitable, Callable, Coroutine
+import signal
+from collections.abc import Awaitable, Callable, Coroutine, Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import wraps
 from typing import Any, NoReturn
@@ -43,6 +45,7 @@ db_option = click.option(
     help="A SQLite file or a postgresql:// URL.  [default: midturn.db]",
 )
 json_option = click.option("--json", "as_json", is_flag=True, help="Print JSON, a value a line.")
+yes_option = click.option("--yes", "-y", is_flag=True, help="Do not ask first.")
 sender_option = click.option(
     "--sender", default=getpass.getuser, help="Who the log names.  [default: your login name]"
 )
@@ -85,6 +88,16 @@ def run(
     except MidturnError as error:
         fail(error, as_json)
     raise SystemExit(code or 0)
+
+
+@contextmanager
+def interruptible() -> Iterator[None]:
+    """Let Ctrl-C stop code that blocks. Under asyncio it only cancels the next `await`."""
+    previous = signal.signal(signal.SIGINT, signal.default_int_handler)
+    try:
+        yield
+    finally:
+        signal.signal(signal.SIGINT, previous)
 
 
 class _DeskCommand(click.Command):

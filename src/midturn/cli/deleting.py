@@ -11,13 +11,10 @@ import click
 from midturn import audit
 from midturn.audit import stored
 from midturn.base.errors import InvalidInputError
-from midturn.cli.auditing import interruptible
-from midturn.cli.common import Output, desk_command, sender_option
+from midturn.cli.common import Output, desk_command, interruptible, sender_option, yes_option
 from midturn.cli.timeline import clock, describe_call
 from midturn.inbox.inbox import SteeringInbox
 from midturn.values.views import Overview
-
-yes_option = click.option("--yes", "-y", is_flag=True, help="Do not ask first.")
 
 
 def _date_or_time(text: str) -> datetime:

@@ -10,6 +10,7 @@ from tempfile import TemporaryDirectory
 
 import apsw
 
+from midturn.base.disk import sync
 from midturn.base.errors import (
     InvalidInputError,
     LogDamagedError,
@@ -98,16 +99,8 @@ def _check(db: apsw.Connection, name: str) -> tuple[int, int]:
 
 
 def _publish(draft: Path, target: Path) -> None:
-    _sync(draft)
+    sync(draft)
     _refuse_existing(target)
     target.touch(0o600, exist_ok=False)  # of two that race for the name, one fails here
     draft.replace(target)
-    _sync(target.parent)
-
-
-def _sync(path: Path) -> None:
-    descriptor = os.open(path, os.O_RDONLY)
-    try:
-        os.fsync(descriptor)
-    finally:
-        os.close(descriptor)
+    sync(target.parent)

@@ -2,22 +2,12 @@
 
 from collections.abc import Container, Iterator
 
+from midturn.audit.steps import BLOCKED_BECAUSE
 from midturn.server.chat.parts import Called, Part, Returned
 from midturn.values.calls import ToolCall
 from midturn.values.events import AnyEvent, EventKind
 from midturn.values.payloads import CallInfo
 
-_BLOCKED = {
-    "unread": "a newer message had to be read first",
-    "stale_agent": "its subagent had not read a newer message",
-    "cancelled": "the turn was cancelled",
-    "turn_ended": "the turn had ended",
-    "unknown_outcome": "an earlier call's outcome is unknown",
-    "repeat": "the same call had just failed",
-    "rejected": "it was rejected",
-    "not_approved": "nobody approved it in time",
-    "not_answered": "nobody answered in time",
-}
 _ENDED = {
     "denied": "Not run: a permission check denied it.",
     "cut": "It was interrupted.",
@@ -38,7 +28,7 @@ class Calls:
                 yield from self._call(event.payload)
             case EventKind.TOOL_BLOCKED:
                 reason, detail = event.payload["reason"], event.payload.get("detail")
-                why = ": ".join(filter(None, (_BLOCKED.get(reason, reason), detail)))
+                why = ": ".join(filter(None, (BLOCKED_BECAUSE[reason], detail)))
                 yield from self._call(event.payload)
                 yield from self._end(event.payload["call_id"], "blocked", f"Not run: {why}")
             case EventKind.TOOL_ENDED if event.payload["outcome"] != "withdrawn":
@@ -53,7 +43,7 @@ class Calls:
     def close(self) -> Iterator[Part]:
         """A call that still waited when its turn ended has no event to say so."""
         for call_id in [call_id for call_id, ended in self._has_ended.items() if not ended]:
-            yield from self._end(call_id, "blocked", f"Not run: {_BLOCKED['turn_ended']}")
+            yield from self._end(call_id, "blocked", f"Not run: {BLOCKED_BECAUSE['turn_ended']}")
 
     def _call(self, call: CallInfo) -> Iterator[Part]:
         if call["call_id"] not in self._has_ended:

@@ -134,7 +134,7 @@ class Exchange:
         one_stream: bool = False,
         headers: Mapping[str, str] | None = None,
     ) -> EventStream:
-        """The response. `shown` and `one_stream` are those of a `Viewer`."""
+        """The response. `shown` and `one_stream` are those of a `Recipient`."""
         parts, left = None, None
         if span:
             connected = await self._connect(span.awaited) if span.awaited else None
