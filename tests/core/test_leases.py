@@ -40,11 +40,15 @@ async def until(ready):
 
 async def is_watched(bus):
     """Whether the runner's death would be seen before its lease runs out."""
-    return any(lease.process for lease in await LeaseTable(logs_of(bus).store).of("runner"))
+    return any(lease.process for lease in await LeaseTable(logs_of(bus).store).of(["runner"]))
+
+
+async def is_alive(bus):
+    return not await logs_of(bus).leases.lapsed("runner")
 
 
 async def is_dead(bus):
-    return not await logs_of(bus).leases.alive("runner")
+    return not await is_alive(bus)
 
 
 @asynccontextmanager
@@ -53,7 +57,7 @@ async def holder(bus, location, lease_seconds=3600):
         sys.executable, "-c", HOLDER, location, str(lease_seconds), start_new_session=True
     )
     try:
-        await until(lambda: logs_of(bus).leases.alive("runner"))
+        await until(lambda: is_alive(bus))
         yield process
     finally:
         with suppress(ProcessLookupError):
@@ -86,7 +90,8 @@ async def test_death_is_seen_long_before_the_lease_ends_also_by_a_process_starte
         async with EventBus(location) as later:
             with logs_of(later).leases.holding("successor"):
                 await logs_of(later).leases.ensure("successor")
-                assert await logs_of(later).leases.living() == {"successor"}
+                living = await logs_of(later).leases.living(["runner", "successor"])
+                assert living.runners == {"successor"}
 
 
 async def test_frozen_runner_is_given_up_when_its_lease_ends(server):

@@ -133,7 +133,7 @@ class DeskMachine(DeskSteps):
         assert list(self.desk.messages) == [message.id for message in self.witness.open]
         if not self.desk.turn and not starting.can_start(d := self.draft()):
             why = waiting.of_desk(d, served=True)
-            assert all(waiting.of_message(d, m, why) for m in self.desk.having("waiting"))
+            assert all(map(waiting.of_messages(d, why), self.desk.having("waiting")))
 
     def teardown(self):
         if self.log and not sys.exception():

@@ -146,7 +146,7 @@ async def test_workers_share_desks(bus, location):
         running(Worker(bus, lambda _: one.options()).run()),
         running(Worker(other, lambda _: two.options()).run()),
     ):
-        while await logs_of(bus).leases.workers() != 2:
+        while (await logs_of(bus).leases.living()).workers != 2:
             await asyncio.sleep(0.01)
         asking = asyncio.gather(*(ask(bus, f"d{n}") for n in range(6)))
         await asyncio.gather(one.request(1), two.request(1))

@@ -6,14 +6,14 @@ it. All that follows only deletes, and is safe to repeat.
 """
 
 import asyncio
+import time
 from dataclasses import dataclass
-from datetime import UTC, datetime, timedelta
 from functools import partial
 
 from midturn.audit.stored import reach_of
 from midturn.base.errors import DeskBusyError
 from midturn.base.names import desk_name
-from midturn.base.tasks import uninterrupted
+from midturn.base.tasks import move_on_after, uninterrupted
 from midturn.base.validation import LABEL, parse, same_person
 from midturn.bus.bus import EventBus, logs_of
 from midturn.bus.transcripts import erase_transcripts
@@ -55,15 +55,15 @@ async def erase(bus: EventBus, desk: str, sender: str = "user", *, patience: flo
     """
     by, desk, logs = parse(LABEL, sender, "sender"), desk_name(desk), logs_of(bus)
     await reach_of(bus, desk)
-    journal, deadline = logs.journal(desk), _in(patience)
+    journal, deadline = logs.journal(desk), time.monotonic() + patience
     while True:
-        owner = (await journal.refresh()).owner
-        lapsed = owner if owner and not await logs.leases.alive(owner) else None
+        lapsed = await logs.leases.lapsed((await journal.refresh()).owner)
         if erasure := await uninterrupted(_erase_if_idle(bus, desk, by, lapsed)):
             return erasure
-        if _in(0) >= deadline:
+        if time.monotonic() >= deadline:
             raise DeskBusyError(desk)
-        await journal.until(lambda state: not state.turn, _in(_POLL_SECONDS))
+        async with move_on_after(_POLL_SECONDS):
+            await journal.until(lambda state: not state.turn)
 
 
 async def _erase_if_idle(bus: EventBus, desk: str, by: str, lapsed: str | None) -> Erasure | None:
@@ -96,11 +96,8 @@ def _halt_or_erase(d: Draft, by: str, lapsed: str | None) -> tuple[Erasure, str 
 
 async def _wait_until_let_go(bus: EventBus, desk: str, runner: str) -> None:
     """A runner claims an erased desk again, or ends its lease, only once its CLI has ended."""
-    logs, deadline = logs_of(bus), _in(LETTING_GO_SECONDS)
-    journal = logs.journal(desk)
-    while journal.state.owner != runner and _in(0) < deadline and await logs.leases.alive(runner):
-        await journal.until(lambda state: state.owner == runner, _in(_POLL_SECONDS))
-
-
-def _in(seconds: float) -> datetime:
-    return datetime.now(UTC) + timedelta(seconds=seconds)
+    leases, journal = logs_of(bus).leases, logs_of(bus).journal(desk)
+    async with move_on_after(LETTING_GO_SECONDS):
+        while journal.state.owner != runner and not await leases.lapsed(runner):
+            async with move_on_after(_POLL_SECONDS):
+                await journal.until(lambda state: state.owner == runner)

@@ -1,8 +1,10 @@
 """Small asyncio tools."""
 
 import asyncio
+import inspect
 import logging
-from collections.abc import Awaitable, Callable, Coroutine
+from collections.abc import AsyncIterator, Awaitable, Callable, Coroutine
+from contextlib import asynccontextmanager, suppress
 from typing import Any, TypeVar
 
 from midturn.base.errors import StoreUnavailableError
@@ -11,25 +13,10 @@ T = TypeVar("T")
 log = logging.getLogger("midturn")
 
 
-class Background:
-    """Owns tasks that end by themselves."""
-
-    def __init__(self) -> None:
-        self.tasks: set[asyncio.Task[None]] = set()
-
-    def start(self, work: Coroutine[Any, Any, None]) -> None:
-        self.tasks.add(task := asyncio.create_task(work))
-        task.add_done_callback(self.tasks.discard)
-
-    async def finish(self) -> None:
-        while self.tasks:
-            await asyncio.wait(self.tasks)
-
-
 class Scope:
-    """Owns tasks that run until they are stopped. The first failure of one is passed on."""
+    """Owns tasks. The first failure of one is passed on."""
 
-    def __init__(self, on_failure: Callable[[], None]) -> None:
+    def __init__(self, on_failure: Callable[[], None] = lambda: None) -> None:
         self._on_failure = on_failure
         self._tasks: set[asyncio.Task[None]] = set()
         self._failure: BaseException | None = None
@@ -50,7 +37,14 @@ class Scope:
         if self._failure:
             raise self._failure
 
+    async def finish(self) -> None:
+        """Wait for the tasks to end by themselves."""
+        while self._tasks:
+            await asyncio.wait(self._tasks)
+        self.check()
+
     async def close(self) -> None:
+        """Stop the tasks."""
         await stop(*self._tasks)
         self.check()
 
@@ -63,6 +57,19 @@ def resolve(future: asyncio.Future[Any], outcome: object) -> None:
         future.set_exception(outcome)
     else:
         future.set_result(outcome)
+
+
+async def awaited(result: T | Awaitable[T]) -> T:
+    """The result of a user's function, which may be async."""
+    return await result if inspect.isawaitable(result) else result
+
+
+@asynccontextmanager
+async def move_on_after(seconds: float | None) -> AsyncIterator[None]:
+    """Leave the block, with no error, once the time is up."""
+    with suppress(TimeoutError):
+        async with asyncio.timeout(seconds):
+            yield
 
 
 async def uninterrupted(work: Coroutine[Any, Any, T]) -> T:

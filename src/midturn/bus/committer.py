@@ -1,10 +1,10 @@
 """Group commit: the desks that queued commands while the store was busy share one commit."""
 
 import asyncio
-from collections.abc import Coroutine
 from functools import partial
-from typing import Any, Protocol
+from typing import Protocol
 
+from midturn.base.tasks import Scope
 from midturn.bus.changes import Changes
 from midturn.stores.base import Append, BatchResult, Store
 from midturn.values.settings import Settings, over
@@ -30,23 +30,15 @@ class Committer:
     def __init__(self, store: Store, changes: Changes, defaults: Settings) -> None:
         self.store, self.changes, self.in_force = store, changes, over(defaults)
         self.loop = asyncio.get_running_loop()
+        self.reads = Scope()
+        """What writers do between commits. `close` waits for it."""
         self._ready: list[Writer] = []
         self._free_lanes, self._scheduled = LANES, False
-        self._tasks: set[asyncio.Task[None]] = set()
         self._progress = asyncio.Event()
 
     def enlist(self, writer: Writer) -> None:
         self._ready.append(writer)
         self._schedule()
-
-    def start(self, work: Coroutine[Any, Any, None]) -> None:
-        """Run a writer's reads in the background. `close` waits for them."""
-        self._tasks.add(task := self.loop.create_task(work))
-        task.add_done_callback(self._ended)
-
-    def _ended(self, task: asyncio.Task[None]) -> None:
-        self._tasks.discard(task)
-        self._progress.set()
 
     def _schedule(self) -> None:
         if not self._scheduled:
@@ -81,6 +73,8 @@ class Committer:
     async def close(self) -> None:
         """Wait until every command has its answer."""
         self.store.home.check()
-        while self._ready or self._free_lanes < LANES or self._tasks:
+        await self.reads.finish()
+        while self._ready or self._free_lanes < LANES:
             self._progress.clear()
             await self._progress.wait()
+            await self.reads.finish()

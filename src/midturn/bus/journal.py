@@ -9,14 +9,13 @@ answer held at some moment of the call, and no other writer can put that moment 
 
 import asyncio
 from collections.abc import Callable, Mapping
-from contextlib import suppress
 from dataclasses import dataclass
 from datetime import UTC, datetime
 from typing import Any, TypeVar
 
 from midturn.base.errors import StoreUnavailableError
 from midturn.base.names import desk_key
-from midturn.base.tasks import log, resolve
+from midturn.base.tasks import log, move_on_after, resolve
 from midturn.bus import snapshots, telemetry
 from midturn.bus.changes import PAGE
 from midturn.bus.committer import Committer
@@ -94,14 +93,12 @@ class Journal:
     async def until(self, ready: Callable[[DeskState], object], by: datetime | None = None) -> None:
         """Follow the log until `ready` holds, or the time `by`. `head.wake()` asks it again."""
         self._store.home.check()
-        seconds = (by - datetime.now(UTC)).total_seconds() if by else None
-        with suppress(TimeoutError):
-            async with asyncio.timeout(seconds):
-                while not ready(self.state):
-                    if self._is_behind() or self._must_halt:
-                        await self._refresh_or_pause()
-                    else:
-                        await self.head.woken()
+        async with move_on_after((by - datetime.now(UTC)).total_seconds() if by else None):
+            while not ready(self.state):
+                if self._is_behind() or self._must_halt:
+                    await self._refresh_or_pause()
+                else:
+                    await self.head.woken()
 
     async def _refresh_or_pause(self) -> None:
         try:
@@ -123,9 +120,9 @@ class Journal:
         if not self._busy:
             return
         if not self._queue:
-            self._committer.start(self._leave_line())
+            self._committer.reads.start(self._leave_line())
         elif self._is_behind():
-            self._committer.start(self._read_for([]))
+            self._committer.reads.start(self._read_for([]))
         else:
             self._committer.enlist(self)
 
@@ -176,7 +173,7 @@ class Journal:
             if command.fresh:
                 resolve(command.answer, command.outcome)
         if unanswered := [command for command in commands if not command.answer.done()]:
-            self._committer.start(self._read_for(unanswered))
+            self._committer.reads.start(self._read_for(unanswered))
         else:
             self._next()
 
@@ -193,7 +190,7 @@ class Journal:
         elif outcome:
             self._committed(proposal)
         else:
-            self._committer.start(self._read_for(proposal.commands, lost=proposal))
+            self._committer.reads.start(self._read_for(proposal.commands, lost=proposal))
 
     def _committed(self, proposal: Proposal) -> None:
         before, snapshot = self.state, proposal.append.snapshot

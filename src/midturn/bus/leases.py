@@ -7,21 +7,25 @@ at once if the store's bell shows that its process has died.
 import asyncio
 import math
 import time
-from collections.abc import Awaitable, Iterator
-from contextlib import contextmanager, suppress
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+from typing import NamedTuple
 
 from midturn.base.errors import StoreUnavailableError
-from midturn.base.tasks import patiently
+from midturn.base.tasks import move_on_after, patiently
 from midturn.bus.changes import Changes
 from midturn.stores.base import Store
-from midturn.stores.leases import Lease, LeaseTable
+from midturn.stores.leases import WORKER, LeaseTable
 
 LEASE_SECONDS = 6.0
 RENEW_SECONDS = 1.5
 RECOVERY_SECONDS = 3.0
 """Nobody can renew while the store is down. So long after that, every lease still counts."""
-WORKER = "worker "
-"""Starts the name of a worker's own lease."""
+
+
+class Living(NamedTuple):
+    runners: set[str]
+    workers: int
 
 
 class Leases:
@@ -56,29 +60,21 @@ class Leases:
         self._renewed.pop(runner, None)
         await self._table.end(runner)
 
-    async def alive(self, runner: str) -> bool:
-        return bool(await self._living(self._table.of(runner)))
+    async def lapsed(self, owner: str | None) -> str | None:
+        """A desk's owner, if it has one that is no longer alive."""
+        return owner if owner and owner not in (await self.living([owner])).runners else None
 
-    async def living(self, prefix: str = "") -> set[str]:
-        """The runners and workers that are alive, and whose names start so."""
-        return await self._living(self._table.starting_with(prefix))
-
-    async def workers(self) -> int:
-        """How many workers serve this store."""
-        return len(await self.living(WORKER))
-
-    async def workers_alive(self) -> bool:
-        return await self.workers() > 0
-
-    async def _living(self, reading: Awaitable[list[Lease]]) -> set[str]:
+    async def living(self, owners: Iterable[str | None] = ()) -> Living:
+        """Which of these desks' owners are alive, and how many workers are."""
         with self._noting_failure():
-            leases = await reading
-            if time.monotonic() - self._store_failed_at < RECOVERY_SECONDS:
-                return {lease.runner for lease in leases}
-            current = [lease for lease in leases if not lease.expired]
-            others = {lease.process for lease in current if lease.process} - {self._bell.address}
-            gone = await self._bell.gone(others) if others else set()
-        return {lease.runner for lease in current if lease.process not in gone}
+            leases = await self._table.of({owner for owner in owners if owner})
+            if time.monotonic() - self._store_failed_at >= RECOVERY_SECONDS:
+                leases = [lease for lease in leases if not lease.expired]
+                others = {lease.process for lease in leases if lease.process} - {self._bell.address}
+                gone = await self._bell.gone(others) if others else set()
+                leases = [lease for lease in leases if lease.process not in gone]
+        runners = {lease.runner for lease in leases if not lease.runner.startswith(WORKER)}
+        return Living(runners, len(leases) - len(runners))
 
     async def _renew(self, runners: list[str]) -> None:
         started = time.monotonic()
@@ -97,9 +93,8 @@ class Leases:
 
     async def _keep(self) -> None:
         while True:
-            with suppress(TimeoutError):
-                async with asyncio.timeout(RENEW_SECONDS):
-                    await self._reconnected.wait()
+            async with move_on_after(RENEW_SECONDS):
+                await self._reconnected.wait()
             self._reconnected.clear()
             await patiently(self._renew_held)
 

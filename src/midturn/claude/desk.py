@@ -96,7 +96,7 @@ class Desk:
 
     @asynccontextmanager
     async def _serving(self) -> AsyncIterator[None]:
-        logs, drained = logs_of(self.inbox.bus), asyncio.Event()
+        logs, drained = logs_of(self.inbox.bus), asyncio.Future[None]()
         observer = logs.scope.start(self._pass_on_messages(drained))
         try:
             with logs.leases.holding(self._runner.id):
@@ -105,20 +105,15 @@ class Desk:
                 finally:
                     await uninterrupted(self._runner.release())
         finally:
-            drained.set()
-            self._harness.arrived.set()
+            drained.set_result(None)
             try:
                 await asyncio.wait([observer], timeout=LAST_MESSAGES_SECONDS)
             finally:
                 await stop(observer)
 
-    async def _pass_on_messages(self, drained: asyncio.Event) -> None:
-        backlog, arrived = self._harness.backlog, self._harness.arrived
-        while backlog or not drained.is_set():
-            if not backlog:
-                arrived.clear()
-                await arrived.wait()
-            elif (message := backlog.popleft()) and self._on_message:
+    async def _pass_on_messages(self, drained: asyncio.Future[None]) -> None:
+        async for message in self._harness.messages(drained):
+            if self._on_message:
                 try:
                     await host.call(self.inbox.name, self._on_message, message)
                 except Exception:

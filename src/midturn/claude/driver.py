@@ -47,12 +47,8 @@ async def run_turn(
         )
     driver = Driver(harness, live)
     task = live.drive(lambda: driver.run_on(client))
-    task.add_done_callback(lambda _: harness.arrived.set())
-    while harness.backlog or not task.done():
-        if not harness.backlog:
-            harness.arrived.clear()
-            await harness.arrived.wait()
-        elif not isinstance(message := harness.backlog.popleft(), ResultMessage) or every_result:
+    async for message in harness.messages(task):
+        if every_result or not isinstance(message, ResultMessage):
             yield message
     if driver.result and not every_result:
         yield driver.result

@@ -2,6 +2,7 @@
 
 import asyncio
 from collections import deque
+from collections.abc import AsyncIterator
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -37,8 +38,8 @@ class Harness:
         asks = options.can_use_tool or options.permission_prompt_tool_name
         decides = bool(asks) or "PermissionRequest" in (options.hooks or {})
         self.checks = HostChecks(self.hooks, host_decides=decides)
-        self.backlog: deque[Message] = deque(maxlen=BACKLOG)
-        self.arrived = asyncio.Event()
+        self._backlog: deque[Message] = deque(maxlen=BACKLOG)
+        self._arrived = asyncio.Event()
         self._partial_messages = options.include_partial_messages
         self._link: Link | None = None
         self._connection: object = None
@@ -63,8 +64,18 @@ class Harness:
 
     def _observe(self, message: Message) -> None:
         if self._partial_messages or not isinstance(message, StreamEvent):
-            self.backlog.append(message)
-            self.arrived.set()
+            self._backlog.append(message)
+            self._arrived.set()
+
+    async def messages(self, end: asyncio.Future[Any]) -> AsyncIterator[Message]:
+        """The SDK's messages for the host, until `end` is done and none is left."""
+        end.add_done_callback(lambda _: self._arrived.set())
+        while self._backlog or not end.done():
+            if self._backlog:
+                yield self._backlog.popleft()
+            else:
+                self._arrived.clear()
+                await self._arrived.wait()
 
     # Connections
 

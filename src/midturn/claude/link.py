@@ -6,7 +6,7 @@ A stream that nobody reads stalls the CLI, and hides what the agent says in work
 import asyncio
 from collections import deque
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 
 from claude_agent_sdk import (
     AssistantMessage,
@@ -20,6 +20,7 @@ from claude_agent_sdk import (
     ToolUseBlock,
 )
 
+from midturn.base.tasks import move_on_after
 from midturn.bus.bus import logs_of
 from midturn.claude.stream import SYNTHETIC, TurnStream
 from midturn.hooks.tools import ToolPolicy
@@ -72,11 +73,10 @@ class Link:
 
     async def reach(self, call_id: str) -> None:
         """Wait until the stream has been read up to a call, since its hook can overtake it."""
-        with suppress(TimeoutError):
-            async with asyncio.timeout(CATCH_UP_SECONDS):
-                while call_id not in self._calls:
-                    self._call_seen.clear()
-                    await self._call_seen.wait()
+        async with move_on_after(CATCH_UP_SECONDS):
+            while call_id not in self._calls:
+                self._call_seen.clear()
+                await self._call_seen.wait()
 
     async def _read(self) -> None:
         try:

@@ -17,17 +17,17 @@ from typing import Any
 from claude_agent_sdk import ClaudeAgentOptions
 
 from midturn.base.errors import InvalidInputError, MidturnError, StoreUnavailableError
-from midturn.base.tasks import Scope, log, patiently, race, uninterrupted
+from midturn.base.tasks import Scope, awaited, log, move_on_after, patiently, race, uninterrupted
 from midturn.bus.bus import EventBus, logs_of
 from midturn.bus.changes import Head
-from midturn.bus.leases import WORKER
+from midturn.bus.leases import Living
 from midturn.claude.desk import Desk
 from midturn.claude.line import Line, Ticket
 from midturn.claude.places import Places, Visit
 from midturn.inbox.inbox import SteeringInbox
 from midturn.rules import controls
 from midturn.rules.draft import Draft
-from midturn.stores.leases import LeaseTable
+from midturn.stores.leases import WORKER, LeaseTable
 from midturn.turn.sigterm import draining_on_sigterm
 from midturn.values.events import AnyEvent, EventKind
 
@@ -120,33 +120,37 @@ class Worker:
     async def _scan(self) -> None:
         """A busy store is not read after every commit, nor a long list of desks on every round."""
         head, table = self._logs.changes.head(None), LeaseTable(self._logs.store)
-        seen, cost, stale_at = (0, set[str]()), 0.0, 0.0
+        leases, owners = self._logs.leases, dict[str, str | None]()
+        position, living, cost, stale_at = 0, Living(set(), 0), 0.0, 0.0
         while True:
-            position, living = head.value, await patiently(self._logs.leases.living)
-            if (position, living) != seen or time.monotonic() >= stale_at:
-                seen, started = (position, living), time.monotonic()
+            stale = head.value != position or time.monotonic() >= stale_at
+            who_lives = partial(leases.living, owners.values())
+            if stale or (owners and await patiently(who_lives) != living):
+                position, started = head.value, time.monotonic()
                 owners = await patiently(partial(table.desks_with_work, datetime.now(UTC)))
-                self._line_up(owners, living)
                 cost = time.monotonic() - started
                 stale_at = started + min(50 * cost, STALE_SECONDS)
+                if owners:
+                    living = await patiently(partial(leases.living, owners.values()))
+                self._line_up(owners, living)
             self._changed.set()
             await asyncio.sleep(pause := min(max(0.01, 5 * cost), SCAN_SECONDS))
             if head.value == position:
-                with suppress(TimeoutError):
-                    async with asyncio.timeout(SCAN_SECONDS - pause):
-                        await head.woken()
+                async with move_on_after(SCAN_SECONDS - pause):
+                    await head.woken()
 
-    def _line_up(self, owners: dict[str, str | None], living: set[str]) -> None:
-        unserved = dict.fromkeys(name for name, owner in owners.items() if owner not in living)
+    def _line_up(self, owners: dict[str, str | None], living: Living) -> None:
+        unserved = dict.fromkeys(
+            name for name, owner in owners.items() if owner not in living.runners
+        )
         self._ready = {name: ready for name, ready in self._ready.items() if name in unserved}
         ours = {*self._asking, *self._ready, *self._places.visits}
         self._line.update(name for name in unserved if name not in ours)
-        self._share = len(owners) / max(1, sum(name.startswith(WORKER) for name in living))
+        self._share = len(owners) / max(1, living.workers)
 
     async def _ask_factory(self, ticket: Ticket) -> None:
         try:
-            recipe = self._factory(ticket.name)
-            recipe = await recipe if inspect.isawaitable(recipe) else recipe
+            recipe = await awaited(self._factory(ticket.name))
             if recipe is None:
                 return self._line.declined(ticket)
             if not isinstance(recipe, Desk):

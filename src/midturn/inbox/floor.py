@@ -8,8 +8,8 @@ from typing import TypeVar
 from midturn.base.names import FLOOR
 from midturn.base.validation import LABEL, TEXT, parse
 from midturn.bus.bus import EventBus, logs_of
-from midturn.inbox.inbox import SteeringInbox
-from midturn.rules import controls
+from midturn.inbox import looking
+from midturn.rules import controls, describing
 from midturn.values.views import FloorOverview, Hold
 
 T = TypeVar("T")
@@ -61,8 +61,9 @@ class Floor:
 
     async def overview(self) -> FloorOverview:
         """Every desk as it is now."""
-        desks = await self._each_desk(lambda name: SteeringInbox(self.bus, name).overview())
-        return FloorOverview(holds=await self.holds(), desks=desks)
+        desks = await self._each_desk(partial(looking.current, self.bus))
+        views = [*map(describing.overview, await looking.situations(self.bus, desks))]
+        return FloorOverview(holds=await self.holds(), desks=views)
 
     async def _tell_desks(self, by: str, halting: Hold | None) -> None:
         logs = logs_of(self.bus)

@@ -11,12 +11,12 @@ from pydantic import Field, TypeAdapter
 
 from midturn.audit import erasing
 from midturn.base.errors import InvalidInputError, NotFoundError, NotWaitingError
-from midturn.base.names import FLOOR, desk_name
+from midturn.base.names import desk_name
 from midturn.base.validation import LABEL, TEXT, SmallJson, Text, parse
 from midturn.bus import archive, telemetry
 from midturn.bus.bus import EventBus, logs_of
 from midturn.bus.journal import Journal
-from midturn.inbox import sending
+from midturn.inbox import looking, sending
 from midturn.rules import (
     accepting,
     controls,
@@ -27,7 +27,6 @@ from midturn.rules import (
     handover,
     outcomes,
     queue,
-    waiting,
 )
 from midturn.rules.draft import Draft
 from midturn.rules.state import DeskState
@@ -196,8 +195,8 @@ class SteeringInbox:
         trigger_id = parse(LABEL, trigger_id, "trigger_id")
         desk = await self._current()
         if message := desk.messages.get(trigger_id):
-            d, _, reason = await self._situation(desk)
-            return describing.open_status(d, message, reason)
+            (situation,) = await looking.situations(self.bus, [desk])
+            return describing.open_statuses(situation, [message])[0]
         return await archive.status(self.bus, self.name, trigger_id)
 
     async def wait(self, trigger_id: str) -> Status:
@@ -219,9 +218,8 @@ class SteeringInbox:
 
     async def overview(self) -> Overview:
         """The desk as it is now."""
-        desk = await self._current()
-        d, runner, reason = await self._situation(desk)
-        return describing.overview(d, desk.seq, runner, reason)
+        (situation,) = await looking.situations(self.bus, [await self._current()])
+        return describing.overview(situation)
 
     def watch(self, after: int = 0) -> AsyncGenerator[AnyEvent | Delta, None]:
         """The events after the seq `after`, for ever, and between them text as it is written."""
@@ -387,17 +385,7 @@ class SteeringInbox:
         return logs_of(self.bus).journal(self.name)
 
     async def _current(self) -> DeskState:
-        journal = self._journal
-        await journal.run(queue.advance)
-        return journal.state
-
-    async def _situation(self, desk: DeskState) -> tuple[Draft, str | None, str | None]:
-        """The desk with the floor's holds on it, its living runner, and why its work waits."""
-        logs, d = logs_of(self.bus), self._journal.draft(desk)
-        controls.show_floor(d, await logs.journal(FLOOR).refresh())
-        runner = desk.owner if desk.owner and await logs.leases.alive(desk.owner) else None
-        served = bool(runner) or await logs.leases.workers_alive()
-        return d, runner, waiting.of_desk(d, served=served)
+        return await looking.current(self.bus, self.name)
 
     async def _control(self, rule: Callable[..., T], sender: str, *args: object) -> T:
         by = parse(LABEL, sender, "sender")

@@ -9,9 +9,8 @@ import asyncio
 import time
 import uuid
 from dataclasses import replace
-from datetime import UTC, datetime, timedelta
 
-from midturn.base.tasks import patiently
+from midturn.base.tasks import move_on_after, patiently
 from midturn.hooks.hooks import Hooks
 from midturn.hooks.protocol import context, denial, pre_tool_use
 from midturn.hooks.tools import ToolPolicy
@@ -36,7 +35,7 @@ WAKE = "The desk has a message, which follows under its header."
 WAKE_SECONDS = 5
 """How long a wake may take to become a prompt, before another is sent."""
 NEEDS_FOREGROUND = f"Subagents work here only if Claude Code is started with {FOREGROUND}=1."
-LOOK_EVERY = timedelta(seconds=0.2)
+LOOK_SECONDS = 0.2
 INTERRUPTED = Ending("halted", "it was interrupted in Claude Code", intact=False)
 
 
@@ -97,7 +96,8 @@ class Session:
             if await patiently(self._look_for_work) and self._waiter is mine:
                 self._woke_at = time.time()
                 return WAKE
-            await self._runner.journal.until(self._wake_due, datetime.now(UTC) + LOOK_EVERY)
+            async with move_on_after(LOOK_SECONDS):
+                await self._runner.journal.until(self._wake_due)
         return ""
 
     async def _look_for_work(self) -> bool:

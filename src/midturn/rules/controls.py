@@ -121,12 +121,6 @@ def follow_floor(d: Draft, floor: DeskState, *, halting: Hold | None = None, by:
             d.emit(payloads.Resumed, by=by or "the floor", accepted_unknown=[], hold_id=hold.id)
 
 
-def show_floor(d: Draft, floor: DeskState) -> None:
-    """Put the floor's holds on a draft that is only looked at. Its desk may not have them yet."""
-    if not floor.holds.keys() <= d.desk.holds.keys():
-        d.desk = replace(d.desk, holds=floor.holds | d.desk.holds)
-
-
 def _halt_for(d: Draft, hold: Hold, *, everything: bool) -> None:
     def doomed(m: Message) -> bool:
         return not m.rides_along and (

@@ -1,9 +1,29 @@
 """A desk's state as its users are shown it."""
 
+from collections.abc import Container, Iterable
+from dataclasses import replace
+from typing import NamedTuple
+
 from midturn.rules import gate, waiting
 from midturn.rules.draft import Draft
-from midturn.rules.state import Message
+from midturn.rules.state import DeskState, Message
 from midturn.values.views import Overview, Status
+
+
+class Situation(NamedTuple):
+    """A desk, and what its own log cannot say about it."""
+
+    draft: Draft
+    """It shows the floor's holds, which the desk may not have copied yet."""
+    runner: str | None
+    reason: str | None
+
+
+def situation(d: Draft, floor: DeskState, living: Container[str], workers: int) -> Situation:
+    if not floor.holds.keys() <= d.desk.holds.keys():
+        d.desk = replace(d.desk, holds=floor.holds | d.desk.holds)
+    runner = d.desk.owner if d.desk.owner in living else None
+    return Situation(d, runner, waiting.of_desk(d, served=bool(runner or workers)))
 
 
 def status(message: Message, reason: str | None) -> Status:
@@ -28,25 +48,26 @@ def status(message: Message, reason: str | None) -> Status:
     )
 
 
-def open_status(d: Draft, message: Message, desks_reason: str | None) -> Status:
-    return status(message, waiting.of_message(d, message, desks_reason))
+def open_statuses(of: Situation, messages: Iterable[Message]) -> list[Status]:
+    reason = waiting.of_messages(of.draft, of.reason)
+    return [status(message, reason(message)) for message in messages]
 
 
-def overview(d: Draft, seq: int, runner: str | None, reason: str | None) -> Overview:
+def overview(of: Situation) -> Overview:
     """Approvals and questions are left out once a timeout or a newer steer has doomed them."""
-    desk = d.desk
+    d, desk = of.draft, of.draft.desk
     return Overview(
         desk=desk.name,
-        seq=seq,
-        runner=runner,
+        seq=desk.seq,
+        runner=of.runner,
         turn=desk.turn_id,
         paused=desk.paused,
         holds=list(desk.holds.values()),
         has_work=desk.has_work,
-        reason=reason,
+        reason=of.reason,
         trouble=desk.trouble,
-        pending=[open_status(d, m, reason) for m in desk.having("waiting", "handed")],
-        pins=[open_status(d, pin, reason) for pin in desk.pins],
+        pending=open_statuses(of, desk.having("waiting", "handed")),
+        pins=open_statuses(of, desk.pins),
         in_flight=list(desk.calls.values()),
         unknown=list(desk.unknown.values()),
         approvals=[

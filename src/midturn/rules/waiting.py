@@ -1,5 +1,8 @@
 """Why work waits, in words for its sender."""
 
+from collections.abc import Callable
+from functools import partial
+
 from midturn.rules.draft import Draft
 from midturn.rules.frame import local_time
 from midturn.rules.state import Message
@@ -27,7 +30,14 @@ def of_desk(d: Draft, *, served: bool) -> str | None:
     return None
 
 
-def of_message(d: Draft, message: Message, desks_reason: str | None) -> str | None:
+def of_messages(d: Draft, desks_reason: str | None) -> Callable[[Message], str | None]:
+    transcribing = any(message.untranscribed for message in d.desk.messages.values())
+    return partial(_of_message, d, desks_reason, transcribing)
+
+
+def _of_message(
+    d: Draft, desks_reason: str | None, transcribing: bool, message: Message
+) -> str | None:
     turn = d.desk.turn
     if message.dormant and message.not_before:
         return f"it is set for {local_time(message.not_before, d.settings.timezone)}"
@@ -37,7 +47,7 @@ def of_message(d: Draft, message: Message, desks_reason: str | None) -> str | No
         return desks_reason
     if message.untranscribed:
         return "its voice note is being transcribed"
-    if not turn and any(other.untranscribed for other in d.desk.messages.values()):
+    if not turn and transcribing:
         return "another message's voice note is being transcribed"
     if turn and message.mode == "follow_up":
         return f"it follows the turn {turn.trigger_id}"

@@ -84,7 +84,7 @@ class Board:
                 return
             started = time.monotonic()
             self.holds = await Floor(self._bus).holds()
-            self.workers = await logs_of(self._bus).leases.workers()
+            self.workers = (await logs_of(self._bus).leases.living()).workers
             await self._find_grown()
             if started - self._revisited > REVISIT_SECONDS:
                 self._revisited = started

@@ -1,6 +1,5 @@
 """What every request passes before a route sees it: its Host, its Origin and who is calling."""
 
-import inspect
 from collections.abc import Collection, Iterable
 from datetime import UTC, datetime
 from functools import partial
@@ -10,6 +9,7 @@ from starlette.exceptions import HTTPException
 from starlette.types import ASGIApp, Receive, Scope, Send
 
 from midturn.base.errors import MidturnError
+from midturn.base.tasks import awaited
 from midturn.bus.bus import EventBus
 from midturn.server import tickets
 from midturn.server.access import Access
@@ -72,8 +72,7 @@ class Guard:
         return Access(caller, identify)
 
     async def _identify(self, scope: Scope) -> Caller | None:
-        answer = self._authorize(Request(scope))
-        caller = await answer if inspect.isawaitable(answer) else answer
+        caller = await awaited(self._authorize(Request(scope)))
         return caller if isinstance(caller, Caller) else None
 
     async def _identify_holder(self, scope: Scope, ticket: tickets.SignIn) -> Caller | None:

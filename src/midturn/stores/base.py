@@ -82,6 +82,8 @@ class Store(ABC):
     NOW: ClassVar[str]
     """SQL for the database's clock, in seconds, so that hosts need not agree on the time."""
 
+    IN_JSON: ClassVar[str]
+    """SQL that is true if a text is in a JSON array."""
     bell: Bell
 
     def __init__(self, name: str) -> None:

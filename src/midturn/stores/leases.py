@@ -1,10 +1,14 @@
 """The leases of runners and workers, and the desks that need one."""
 
-from collections.abc import Sequence
+import json
+from collections.abc import Collection, Sequence
 from datetime import datetime
 from typing import NamedTuple
 
 from midturn.stores.base import Store
+
+WORKER = "worker "
+"""Starts the name of a worker's own lease."""
 
 
 class Lease(NamedTuple):
@@ -34,15 +38,14 @@ class LeaseTable:
         )
         await self._store.write(sql, runner)
 
-    async def of(self, runner: str) -> list[Lease]:
-        return await self._leases("runner = $1", runner)
-
-    async def starting_with(self, prefix: str) -> list[Lease]:
-        return await self._leases("runner LIKE $1", f"{prefix}%")
-
-    async def _leases(self, where: str, argument: str) -> list[Lease]:
-        sql = f"SELECT runner, process, expires_at <= {self._store.NOW} FROM midturn_leases"
-        return [Lease(*row) for row in await self._store.read(f"{sql} WHERE {where}", argument)]
+    async def of(self, runners: Collection[str]) -> list[Lease]:
+        """The leases of these runners, and those of all workers."""
+        rows = await self._store.read(
+            f"SELECT runner, process, expires_at <= {self._store.NOW} FROM midturn_leases "
+            f"WHERE runner LIKE '{WORKER}%' OR {self._store.IN_JSON.format('runner', '$1')}",
+            json.dumps(list(runners)),
+        )
+        return [Lease(*row) for row in rows]
 
     async def desks_with_work(self, now: datetime) -> dict[str, str | None]:
         """Each desk that has work or a due timer, with its owner. The last written comes last."""

@@ -20,7 +20,7 @@ from cryptography.exceptions import InvalidTag
 from cryptography.hazmat.primitives.ciphers.aead import AESSIV
 
 from midturn.base.errors import StoreUnavailableError
-from midturn.base.tasks import race
+from midturn.base.tasks import move_on_after, race
 from midturn.stores.pool import TIMEOUT, Pool
 
 RINGS = "midturn"
@@ -106,9 +106,8 @@ class Notifier:
 
     async def _send_outbox(self, connection: Any, cipher: AESSIV) -> None:
         while True:
-            with suppress(TimeoutError):
-                async with asyncio.timeout(PING_SECONDS):
-                    await self._posted.wait()
+            async with move_on_after(PING_SECONDS):
+                await self._posted.wait()
             self._posted.clear()
             batch, self._outbox, self._outbox_bytes = self._outbox, [], 0
             payloads = [b64encode(cipher.encrypt(packet, None)).decode() for _, packet in batch]

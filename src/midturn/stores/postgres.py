@@ -8,7 +8,7 @@ thus appear in order, which a sequence cannot promise, and a reader of all desks
 from collections.abc import Callable, Sequence
 
 from midturn.base.errors import InvalidInputError, NotFoundError, StoreFormatError
-from midturn.base.tasks import Background
+from midturn.base.tasks import Scope
 from midturn.stores import base, migrations, schema
 from midturn.stores.base import Append, BatchResult, Row, SideRows, Store
 from midturn.stores.notifier import Notifier
@@ -75,11 +75,12 @@ _SIDE_STATEMENTS = (
 
 class PostgresStore(Store):
     NOW = schema.POSTGRES_NOW
+    IN_JSON = "{} IN (SELECT json_array_elements_text({}::text::json))"
 
     def __init__(self, url: str) -> None:
         address = parse_url(url)
         super().__init__(address.name)
-        self._pool, self._commits = Pool(address), Background()
+        self._pool, self._commits = Pool(address), Scope()
         self.bell: Notifier = Notifier(self._pool)
 
     async def open(self, *, create: bool) -> None:

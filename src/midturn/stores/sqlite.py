@@ -47,6 +47,7 @@ class SQLiteStore(Store):
     """Reads have a thread and a connection of their own, so they never wait for a commit."""
 
     NOW = schema.SQLITE_NOW
+    IN_JSON = "{} IN (SELECT value FROM json_each({}))"
 
     def __init__(self, path: str) -> None:
         if path in ("", ":memory:"):

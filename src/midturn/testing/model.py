@@ -1,7 +1,6 @@
 """A Messages API on loopback that follows a script, and records what it is sent."""
 
 import asyncio
-import inspect
 import tempfile
 import time
 from collections.abc import Callable, Sequence
@@ -11,6 +10,7 @@ from typing import Any, Self, cast
 from aiohttp import web
 from claude_agent_sdk import ClaudeAgentOptions
 
+from midturn.base.tasks import awaited
 from midturn.testing.sandbox import sealed_options
 from midturn.testing.script import Fail, Reply, Request, Script, Step
 from midturn.testing.wire import refusal, stream
@@ -67,8 +67,7 @@ class ScriptedModel:
     async def _reply_to(self, request: Request) -> Reply:
         if not callable(self.script):
             return self.script[request.index] if request.index < len(self.script) else "done"
-        reply = self.script(request)
-        return await reply if inspect.isawaitable(reply) else reply
+        return await awaited(self.script(request))
 
     async def _serve(self, http: web.Request) -> web.StreamResponse:
         at, body = time.monotonic(), await http.json()

@@ -1,11 +1,11 @@
 """What a runner does for its desk beside the turns, for as long as it owns it."""
 
 import asyncio
-from datetime import UTC, datetime, timedelta
+from datetime import UTC, datetime
 from functools import partial
 
 from midturn.base.names import FLOOR
-from midturn.base.tasks import log, patiently, race
+from midturn.base.tasks import log, move_on_after, patiently, race
 from midturn.bus import archive
 from midturn.bus.bus import EventBus
 from midturn.rules import controls, outcomes, queue
@@ -18,7 +18,7 @@ from midturn.values.calls import ToolCall
 TRANSCRIBE_SECONDS = 120
 RECONCILE_SECONDS = 30
 """How long `reconcile=` may take, and how often it is asked again."""
-TURN_WAITS = timedelta(seconds=2)
+TURN_WAITS_SECONDS = 2
 """How long a turn waits for `reconcile=`. A later answer cuts it, and its sequel is told."""
 
 
@@ -99,13 +99,13 @@ class Chores:
         self._asked.clear()
         if self._unasked(self._journal.state):
             self._journal.head.wake()
-            by = datetime.now(UTC) + TURN_WAITS
-            await self._journal.until(lambda desk: not self._unasked(desk), by)
+            async with move_on_after(TURN_WAITS_SECONDS):
+                await self._journal.until(lambda desk: not self._unasked(desk))
 
     async def _reconcile(self) -> None:
         while True:
-            again = datetime.now(UTC) + timedelta(seconds=RECONCILE_SECONDS)
-            await self._journal.until(self._unasked, again if self._asked else None)
+            async with move_on_after(RECONCILE_SECONDS if self._asked else None):
+                await self._journal.until(self._unasked)
             if not self._unasked(self._journal.state):
                 self._asked.clear()
             await asyncio.gather(*map(self._ask, self._unasked(self._journal.state)))

@@ -1,11 +1,11 @@
 """The functions that a host gives to a desk's runner."""
 
-import inspect
 from collections.abc import Awaitable, Callable
 from contextvars import ContextVar
 from dataclasses import dataclass
 from typing import Any, ParamSpec
 
+from midturn.base.tasks import awaited
 from midturn.values.attachment import Attachment
 from midturn.values.calls import ToolCall
 
@@ -44,7 +44,6 @@ async def call(
     """Call one of the host's functions, which may be async, for a desk."""
     token = _desk.set(desk)
     try:
-        result = function(*args, **kwargs)
-        return await result if inspect.isawaitable(result) else result
+        return await awaited(function(*args, **kwargs))
     finally:
         _desk.reset(token)

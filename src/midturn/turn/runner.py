@@ -6,12 +6,12 @@ import secrets
 import socket
 from collections.abc import AsyncIterator, Callable
 from contextlib import asynccontextmanager
-from datetime import UTC, datetime, timedelta
+from datetime import UTC, datetime
 from functools import partial
 from typing import TypeVar
 
 from midturn.base.errors import StoreUnavailableError, TurnCancelledError
-from midturn.base.tasks import log, patiently, stop, uninterrupted
+from midturn.base.tasks import log, move_on_after, patiently, stop, uninterrupted
 from midturn.bus import archive
 from midturn.bus.bus import EventBus, logs_of
 from midturn.rules import controls, frame, owning, starting
@@ -81,8 +81,7 @@ class Runner:
         self._logs.runners.add(self.release)
         if not self.owns:
             await self._stop_chores()
-            owner = (await self.journal.refresh()).owner
-            lapsed = owner if owner and not await self._logs.leases.alive(owner) else None
+            lapsed = await self._logs.leases.lapsed((await self.journal.refresh()).owner)
             await self.commit(lambda d: owning.claim(d, self.id, lapsed))
         if self.owns and not self._chores:
             # The desk has a log by now, so a halt of the floor either finds it or is seen here.
@@ -93,7 +92,8 @@ class Runner:
     async def claim(self) -> None:
         """Stand by until the desk is ours."""
         while not await patiently(self.try_claim):
-            await self.journal.until(lambda desk: not desk.owner, _in(STANDBY_SECONDS))
+            async with move_on_after(STANDBY_SECONDS):
+                await self.journal.until(lambda desk: not desk.owner)
 
     async def release(self) -> None:
         """Give the desk up, so that a runner on standby can take it at once.
@@ -260,7 +260,3 @@ class Runner:
             self._current = None
         if not failures and (desk := self.journal.state).failures:
             log.warning("Desk %r holds its queue, and will try again: %s", self.desk, desk.trouble)
-
-
-def _in(seconds: float) -> datetime:
-    return datetime.now(UTC) + timedelta(seconds=seconds)

@@ -3,11 +3,11 @@
 import asyncio
 from collections.abc import Callable, Coroutine, Sequence
 from dataclasses import replace
-from datetime import UTC, datetime, timedelta
 from functools import partial
 from typing import Any, Literal, NamedTuple
 
 from midturn.base.errors import InvalidInputError, StoreUnavailableError, TurnCancelledError
+from midturn.base.tasks import move_on_after
 from midturn.rules import controls, cutting, finalizer, frame, gate, handover, outcomes
 from midturn.rules.draft import Draft
 from midturn.rules.finalizer import Ending
@@ -25,7 +25,7 @@ from midturn.values.calls import ToolCall
 from midturn.values.payloads import BlockReason, CallOutcome, Json
 from midturn.values.trigger import Trigger
 
-INTERRUPT_AGAIN = timedelta(seconds=1)
+INTERRUPT_AGAIN_SECONDS = 1
 """The CLI can acknowledge an interrupt and then ignore it."""
 
 
@@ -326,7 +326,8 @@ class LiveTurn(Turn):
             return self._phase is Phase.OVER
 
         if self._phase is Phase.CUTTING:
-            await self._journal.until(over, datetime.now(UTC) + INTERRUPT_AGAIN)
+            async with move_on_after(INTERRUPT_AGAIN_SECONDS):
+                await self._journal.until(over)
         await self._journal.until(lambda _: over() or self._cut_due())
         if over():
             return None

@@ -8,13 +8,12 @@ Only a sender's newest connection counts, since a dead one may be noticed long a
 came. The log says which that is, so the two may be to different gateways.
 """
 
-import asyncio
 from contextlib import aclosing, suppress
 from dataclasses import dataclass
 from datetime import UTC, datetime
 
 from midturn.base.errors import NotFoundError
-from midturn.base.tasks import uninterrupted
+from midturn.base.tasks import move_on_after, uninterrupted
 from midturn.inbox.inbox import SteeringInbox
 from midturn.server.chat.spans import is_own
 from midturn.values.events import AnyEvent, EventKind
@@ -63,10 +62,9 @@ class Presence:
         hold = await self.inbox.pause(reason=self._reason, sender=f"chat connection {connected}")
         stop = True
         try:
-            with suppress(TimeoutError):
-                async with asyncio.timeout(self.grace):
-                    await self._cleared_up(hold, trigger_id, connected)
-                    stop = False
+            async with move_on_after(self.grace):
+                await self._cleared_up(hold, trigger_id, connected)
+                stop = False
         finally:  # a gateway that shuts down must not leave the desk paused
             await uninterrupted(self._lift(hold, stop=stop))
 
