@@ -2,6 +2,7 @@
 
 import asyncio
 import sys
+from dataclasses import replace
 
 import pytest
 from claude_agent_sdk import PermissionResultDeny, tool
@@ -54,6 +55,13 @@ async def test_order_that_the_cli_cuts_is_never_logged_as_not_run(managed, how):
 async def test_fill_by_a_subagent_that_then_fails_is_told_before_the_next_order(managed):
     script = two_agents([delegate()], [order(500), *[Fail(500)] * 9])
     async with managed(script, **AGENTS) as s:
+        assert await s.states() == ["answered"]
+        assert "FILLED-500" in s.conversation
+
+
+async def test_fill_by_a_subagent_that_runs_out_of_turns_is_told_before_the_next_order(managed):
+    agents = {"helper": replace(AGENTS["agents"]["helper"], maxTurns=1)}
+    async with managed(two_agents([delegate()], [order(500)]), **AGENTS | {"agents": agents}) as s:
         assert await s.states() == ["answered"]
         assert "FILLED-500" in s.conversation
 

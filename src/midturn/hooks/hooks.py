@@ -71,8 +71,7 @@ class Hooks:
 
     async def post_tool_use(self, data: Json) -> Json:
         response = data.get("tool_response")
-        goes_on = isinstance(response, dict) and response.get("backgroundTaskId")
-        self.close(data, "unknown" if goes_on else "ok", result_text(response))
+        self.close(data, protocol.success(response), result_text(response))
         if data.get("agent_id") or not (turn := self.turn_of(data)):
             return await self._flush()
         return context("PostToolUse", await turn.after_call(data["tool_use_id"]))

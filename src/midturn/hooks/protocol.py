@@ -27,6 +27,14 @@ _CUT = re.compile(
 )
 
 
+def success(response: object) -> CallOutcome:
+    """The CLI also counts as a success a call that goes on, and a subagent that it has stopped."""
+    facts = response if isinstance(response, dict) else {}
+    if facts.get("backgroundTaskId"):
+        return "unknown"
+    return "error" if facts.get("agentId") and facts.get("turnLimit") else "ok"
+
+
 def failure(error: str) -> CallOutcome:
     """The CLI reports a call that got no answer as it does any error, so only the text tells."""
     return "unknown" if _NO_ANSWER.search(error) else "error"
