@@ -14,6 +14,7 @@ from midturn import EventBus, InvalidInputError, SteeringInbox
 from midturn.audit import prune
 from midturn.bus.bus import logs_of
 from midturn.claude import BusSessionStore
+from midturn.rules import controls
 from tests.support.floor import event
 
 SENDER = """
@@ -215,3 +216,15 @@ async def test_session_store_conforms_to_the_sdk(bus):
         return BusSessionStore(bus)
 
     await run_session_store_conformance(fresh)
+
+
+async def test_what_a_lookout_runs_shares_the_commit_that_it_saw(bus):
+    journal, joined = logs_of(bus).journal("equities"), []
+
+    def lookout(desk):
+        if not joined:
+            joined.append(journal.run(lambda d: controls.record(d, "saw", {"seq": desk.seq}, "me")))
+
+    journal.lookouts.add(lookout)
+    await SteeringInbox(bus, "equities").send("stop")
+    assert (joined[0].result().seq, joined[0].result().payload["payload"]) == (2, {"seq": 1})

@@ -43,7 +43,9 @@ REPLIES = any_of(
 )
 """`big_order` needs approval. The CLI itself denies `forbidden`, once the gate has admitted it."""
 EVENTS = any_of(
-    *[("send", "steer"), ("send", "now")] * 5,
+    *[("send", "steer"), ("send", "now")] * 4,
+    *[("send_from_here", "steer", True), ("send_from_here", "now", True)],
+    *[("send_from_here", "now", True), ("send_from_here", "now", False)],
     *[("send", "steer", True), ("send", "now", True), ("send", "note"), ("send", "follow_up")],
     *[("change", "edit"), ("change", "retract"), ("time_passes",), ("time_passes",)],
     *[("control", "cancel"), ("control", "pause"), ("control", "halt")],
@@ -143,6 +145,13 @@ class TurnMachine(RuleBasedStateMachine):
         trigger = Trigger(id=name, text=sent.words + "x" * 11_000 * long, mode=mode)
         if not self.commit(accepting.receive, accepting.post(trigger)):
             del self.witness.sent[name]
+
+    def send_from_here(self, mode, stored):
+        """The turn sees the message before the store has it, which may then refuse it."""
+        with suppress(MidturnError):
+            self.journal.foresee(accepting.receive, accepting.post(Trigger(text="x", mode=mode)))
+        if stored:
+            self.send(mode)
 
     def change(self, what):
         for message in self.witness.open[-1:]:

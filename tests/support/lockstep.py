@@ -92,7 +92,7 @@ class Log:
         self.state, self.events = DeskState("equities"), []
         self.failure = None
         """Whether the store will fail "before" or "after" it makes the next commit."""
-        self.ahead, self.losses = timedelta(), 0
+        self.ahead, self.losses, self.lookouts = timedelta(), 0, set()
         self._in_force, self._woken = over(Settings(max_waiting=6)), asyncio.Event()
         self._one_commit = asyncio.Lock()
         self.head = SimpleNamespace(wake=self._woken.set)
@@ -117,6 +117,13 @@ class Log:
             self._witness.see(event)
         self._woken.set()
         return result
+
+    def foresee(self, rule, *args):
+        """Show the lookouts what a command from this process would lead to. It may yet fail."""
+        rule(d := self.draft(), *args)
+        for lookout in self.lookouts:
+            self._loop.call_soon(lookout, d.desk)
+        self._loop.settle()
 
     def run(self, rule):
         """As in a real journal, a command whose caller is cancelled may still commit."""

@@ -67,6 +67,8 @@ class Journal:
         self.head = committer.changes.head(self.key)
         self.losses = 0
         """Grows each time that this process finds events gone from the store."""
+        self.lookouts: set[Callable[[DeskState], object]] = set()
+        """Each sees the states that are about to be committed. What it runs shares that commit."""
         self._committer, self._store = committer, committer.store
         self._place = Place(self._store, self.key)
         self._queue: list[Command] = []
@@ -132,7 +134,6 @@ class Journal:
 
     def propose(self) -> Append | None:
         """Run the queued rules. With nothing to append, see to the commands here."""
-        commands, self._queue = self._queue, []
         state, drafts = self.state, []
         entries: list[Event] = []
         blobs: dict[str, bytes] = {}
@@ -140,7 +141,7 @@ class Journal:
             draft = self.draft()
             controls.halt(draft, LOST_EVENTS[: draft.settings.max_text_bytes], "midturn")
             state, drafts, entries = draft.desk, [draft], draft.entries.copy()
-        for command in commands:
+        for command in self._queue:  # a lookout may add to it
             if command.answer.cancelled():
                 continue
             draft = self.draft(state)
@@ -154,6 +155,9 @@ class Journal:
                 drafts.append(draft)
                 entries += draft.entries
                 blobs.update(command.blobs or ())
+                for lookout in self.lookouts:
+                    lookout(state)
+        commands, self._queue = self._queue, []
         if not entries:
             self._answer_without_append(commands)
             return None

@@ -23,7 +23,7 @@ from claude_agent_sdk import (
 from midturn.base.tasks import race
 from midturn.hooks.hooks import Hooks
 from midturn.hooks.protocol import denial
-from midturn.turn.turn import Veto
+from midturn.turn.gatekeeping import Veto
 from midturn.values.payloads import Json
 
 T = TypeVar("T")

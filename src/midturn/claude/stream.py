@@ -89,7 +89,7 @@ class TurnStream:
         elif subtype == "compact_boundary" and self._ours:  # the request follows, unannounced
             self.turn.signal(Signal.REQUEST_SENT)
         elif subtype == "api_retry" and self._ours:
-            self.turn.writing(None)
+            self.turn.flight.written()
             cause = f"{data.get('error_status') or 'no answer'}, {data.get('error')}"
             self._runner.stall(f"the API failed ({cause}), and is being tried again", retrying=True)
 
@@ -101,7 +101,7 @@ class TurnStream:
                 name = block["name"]
                 self.turn.writing(ToolCall(block["id"], name, {}, self._tools.side_effects(name)))
             case {"type": "content_block_stop"}:
-                self.turn.writing(None)
+                self.turn.flight.written()
 
     def _entry(self, message: AssistantMessage | UserMessage) -> None:
         for block in message.content:

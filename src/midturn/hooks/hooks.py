@@ -11,11 +11,12 @@ from midturn.hooks.protocol import context, denial, halt, pre_tool_use, result_t
 from midturn.hooks.tools import ToolPolicy
 from midturn.rules import gate, owning
 from midturn.rules.draft import Draft
+from midturn.turn.gatekeeping import Veto
 from midturn.turn.lifecycle import Signal
 from midturn.turn.refusals import refusal
 from midturn.turn.runner import Runner
 from midturn.turn.seam import Admission
-from midturn.turn.turn import LiveTurn, Veto
+from midturn.turn.turn import LiveTurn
 from midturn.values.calls import ToolCall
 from midturn.values.payloads import CallOutcome, Json
 

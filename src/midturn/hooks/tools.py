@@ -8,7 +8,7 @@ from midturn.base.errors import InvalidInputError
 from midturn.base.tasks import log
 from midturn.rules.gate import Consent
 from midturn.turn import host
-from midturn.turn.turn import Veto
+from midturn.turn.gatekeeping import Veto
 from midturn.values.calls import ASK, ToolCall
 
 Approve = Iterable[str] | Callable[[ToolCall], bool | Awaitable[bool]]

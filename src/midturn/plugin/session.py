@@ -21,10 +21,10 @@ from midturn.rules.draft import Draft
 from midturn.rules.finalizer import Ending
 from midturn.rules.handover import HOOK, Parcel
 from midturn.rules.starting import Preface
+from midturn.turn.gatekeeping import Veto
 from midturn.turn.lifecycle import Signal
 from midturn.turn.runner import Runner, StartRule
 from midturn.turn.speech import Speech
-from midturn.turn.turn import Veto
 from midturn.values.payloads import Json
 
 READ_ONLY = ("Read", "Glob", "Grep", "WebFetch", "WebSearch", "ToolSearch")

@@ -1,9 +1,10 @@
-"""The calls that a turn has admitted, as this process sees them."""
+"""What a turn's runtime is in the middle of: the calls that run, and the one being written."""
 
-from collections.abc import Iterator
+import asyncio
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 
-from midturn.rules.cutting import Activity
+from midturn.rules.cutting import GRACE_SECONDS, Activity
 from midturn.values.calls import ToolCall
 
 
@@ -14,6 +15,8 @@ class Flight:
         """Calls that have a result in the conversation, although no hook has closed them."""
         self._unseen: set[str] = set()
         self._hooks = 0
+        self._slow: ToolCall | None = None
+        self._timer: asyncio.TimerHandle | None = None
 
     @property
     def activity(self) -> Activity:
@@ -27,6 +30,24 @@ class Flight:
     @property
     def stopped(self) -> dict[str, str]:
         return self._stopped.copy()
+
+    @property
+    def slow_to_write(self) -> ToolCall | None:
+        """The call whose input the model has been writing for longer than the grace."""
+        return self._slow
+
+    def writing(self, call: ToolCall, when_slow: Callable[[], None]) -> None:
+        def slow() -> None:
+            self._slow = call
+            when_slow()
+
+        self.written()
+        self._timer = asyncio.get_running_loop().call_later(GRACE_SECONDS, slow)
+
+    def written(self) -> None:
+        if self._timer:
+            self._timer.cancel()
+        self._slow = self._timer = None
 
     @contextmanager
     def in_hook(self) -> Iterator[None]:

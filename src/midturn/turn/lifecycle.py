@@ -93,6 +93,7 @@ TABLE: dict[Phase, dict[Signal, Move]] = {
         Signal.PROMPT_TAKEN: (QUEUED, ()),
         Signal.CALL_ASKED: _WORKING[Signal.CALL_ASKED],
         Signal.TEXT_WANTED: (OPENED, (HAND_OVER,)),
+        Signal.MESSAGE_ARRIVED: (OPENED, ()),
         Signal.TEXT_ANSWERED: _WORKING[Signal.TEXT_ANSWERED],
         # The rest belongs to a request that was pre-empted.
         Signal.REQUEST_SENT: (OPENED, ()),
@@ -107,6 +108,7 @@ TABLE: dict[Phase, dict[Signal, Move]] = {
         Signal.MODEL_ANSWERED: (QUEUED, ()),  # to the last request, seen late
         Signal.CALL_ENDED: (QUEUED, ()),
         Signal.TEXT_WANTED: (QUEUED, (HAND_OVER,)),
+        Signal.MESSAGE_ARRIVED: (QUEUED, ()),
     },
     REQUESTING: _WORKING
     | {
@@ -124,7 +126,7 @@ TABLE: dict[Phase, dict[Signal, Move]] = {
         Signal.MESSAGE_ARRIVED: (CUTTING, (CUT,)),
     },
     CUTTING: _refusing(CUTTING) | {Signal.MESSAGE_ARRIVED: (CUTTING, (CUT,))},
-    OVER: _refusing(OVER),
+    OVER: _refusing(OVER) | {Signal.MESSAGE_ARRIVED: (OVER, ())},
 }
 
 
@@ -133,7 +135,3 @@ def step(phase: Phase, signal: Signal) -> Move:
     if signal not in TABLE[phase]:
         raise RuntimeError(f"A turn in the phase {phase.name} cannot take {signal.name}.")
     return TABLE[phase][signal]
-
-
-def allows(phase: Phase, signal: Signal) -> bool:
-    return signal in TABLE[phase]

@@ -3,7 +3,7 @@
 import asyncio
 import json
 from collections import deque
-from collections.abc import Callable
+from collections.abc import Awaitable, Callable
 from dataclasses import replace
 from typing import Any, TypeVar
 
@@ -51,16 +51,20 @@ class Recorder:
         while self._notes:
             await patiently(self.catch_up)
 
-    async def commit(self, rule: Callable[[Draft], T]) -> T:
-        async with self._one_commit:
-            return await self._commit(rule)
+    def commit(self, rule: Callable[[Draft], T]) -> Awaitable[T]:
+        """With nothing noted, the rule is queued at once, and can join a commit in the making."""
+        return self._commit_after_notes(rule) if self._notes else self.journal.run(rule)
 
     async def catch_up(self) -> None:
         async with self._one_commit:
             if self._notes:
-                await self._commit(lambda _: None)
+                await self._with_notes(lambda _: None)
 
-    async def _commit(self, rule: Callable[[Draft], T]) -> T:
+    async def _commit_after_notes(self, rule: Callable[[Draft], T]) -> T:
+        async with self._one_commit:
+            return await self._with_notes(rule)
+
+    async def _with_notes(self, rule: Callable[[Draft], T]) -> T:
         notes = self._notes.copy()
 
         def after_notes(d: Draft) -> T:

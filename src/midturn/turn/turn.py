@@ -1,7 +1,7 @@
 """The owner of a running turn. Runtimes tell it what happens, and it applies `lifecycle.py`."""
 
 import asyncio
-from collections.abc import Callable, Coroutine, Sequence
+from collections.abc import Awaitable, Callable, Coroutine, Sequence
 from dataclasses import replace
 from functools import partial
 from typing import Any, Literal, NamedTuple
@@ -13,11 +13,11 @@ from midturn.rules.draft import Draft
 from midturn.rules.finalizer import Ending
 from midturn.rules.handover import Capacity, Parcel
 from midturn.rules.state import DeskState, OpenTurn
-from midturn.turn import lifecycle
+from midturn.turn import gatekeeping, lifecycle
 from midturn.turn.flight import Flight
+from midturn.turn.gatekeeping import Veto
 from midturn.turn.lifecycle import Action, Phase, Signal
 from midturn.turn.recorder import Recorder
-from midturn.turn.refusals import refusal
 from midturn.turn.seam import Admission, Turn
 from midturn.turn.speech import Speech
 from midturn.values.attachment import Attachment
@@ -27,13 +27,6 @@ from midturn.values.trigger import Trigger
 
 INTERRUPT_AGAIN_SECONDS = 1
 """The CLI can acknowledge an interrupt and then ignore it."""
-
-
-class Veto(NamedTuple):
-    """A reason not to run a call that lies outside the log."""
-
-    reason: BlockReason
-    detail: str = ""
 
 
 class Opening(NamedTuple):
@@ -59,8 +52,7 @@ class LiveTurn(Turn):
         """Each subagent's own `informed_to`."""
         self._in_request, self._handed = list(opening.messages), list[str]()
         self._answered = False
-        self._writing: ToolCall | None = None
-        self._overdue: asyncio.TimerHandle | None = None
+        self._cut: Awaitable[Parcel | None] | None = None
         self._stopping: Ending | None = None
         self._spoilt: Ending | None = None
         self._driver: asyncio.Task[Ending] | None = None
@@ -83,6 +75,10 @@ class LiveTurn(Turn):
     @property
     def flight(self) -> Flight:
         return self._flight
+
+    @property
+    def _over(self) -> bool:
+        return self._phase is Phase.OVER
 
     # Signals
 
@@ -122,7 +118,7 @@ class LiveTurn(Turn):
             controls.stall(d, None)
 
     def _nudge(self) -> None:
-        if self._stopping or self._phase is Phase.OVER or self._cut_wanted():
+        if self._stopping or self._over or self._cut_wanted(self._journal.state):
             self._journal.head.wake()
 
     # Calls
@@ -138,11 +134,9 @@ class LiveTurn(Turn):
     ) -> Admission:
         """Admit the call, after any hold, or say why not. A subagent's call is no answer."""
         if call.agent_id:
-            refused = Action.REFUSE in lifecycle.step(self._phase, Signal.CALL_ASKED)[1]
+            actions = lifecycle.step(self._phase, Signal.CALL_ASKED)[1]
         else:
-            actions = self._step(Signal.CALL_ASKED)
-            refused = Action.REFUSE in actions
-            for action in actions:
+            for action in (actions := self._step(Signal.CALL_ASKED)):
                 self._act(action)
 
         def decide(d: Draft) -> tuple[gate.Ruling, str]:
@@ -153,40 +147,19 @@ class LiveTurn(Turn):
                 plan = plan._replace(informed_to=self._informed.get(call.agent_id, 0))
             if veto:
                 return gate.block(d, plan, call, *veto), veto.detail
-            if refused or self._stopping:
+            if Action.JUDGE not in actions or self._stopping:
                 return gate.block(d, plan, call, gate.objection(d, call) or "turn_ended"), ""
             approval = d.desk.approvals.get(call.call_id)
             return gate.admit(d, plan, call, need), frame.quote(approval.reason if approval else "")
 
         try:
             with self._flight.in_hook():
-                return await self._wait_at_gate(call, decide)
+                admission = await gatekeeping.verdict(self._recorder, self._plan, call, decide)
+                if admission:
+                    self._flight.start(call)
+                return admission
         finally:
             self._nudge()
-
-    async def _wait_at_gate(
-        self, call: ToolCall, decide: Callable[[Draft], tuple[gate.Ruling, str]]
-    ) -> Admission:
-        journal = self._journal
-        try:
-            verdict, detail = await self._recorder.commit(decide)
-            while verdict == "held":
-                await journal.until(
-                    lambda desk: decide(journal.draft(desk))[0] != "held",
-                    gate.deadline(journal.state, call),
-                )
-                verdict, detail = await self._recorder.commit(decide)
-        except BaseException as error:  # it may have been admitted all the same
-            self._recorder.note(partial(gate.abandon, plan=self._plan, call=call))
-            if isinstance(error, StoreUnavailableError):
-                return refusal("store")
-            raise
-        if verdict != "admitted":
-            return refusal(verdict, detail)
-        self._flight.start(call)
-        question = journal.state.questions.get(call.call_id)
-        approved = call.call_id in journal.state.approvals
-        return Admission(True, approved=approved, answers=question.answers if question else None)
 
     async def end_call(
         self, call_id: str, outcome: Literal["ok", "error", "unknown"] = "ok", result: str = ""
@@ -236,11 +209,15 @@ class LiveTurn(Turn):
     # Handing over
 
     async def after_call(self, call_id: str) -> str:
-        """The text to put beside a call's result."""
+        """The text to put beside a call's result.
+
+        With no message in sight it does not wait for the store. The end of the round does.
+        """
         # Parallel calls' texts land in any order, so a round has one hand-over before its last.
-        first = not self._handed and not self._flight.activity.hooks and not self._must_end()
-        if Action.HAND_OVER not in self._step(Signal.CALL_ENDED) or not first:
-            await self._recorder.flush()
+        desk = self._journal.state
+        first = not self._handed and not self._flight.activity.hooks and not self._must_end(desk)
+        open_ = Action.HAND_OVER in self._step(Signal.CALL_ENDED)
+        if not (open_ and first and handover.due(desk)):
             return ""
         parcel = await self._hand(handover.HOOK)
         if parcel.text:
@@ -257,7 +234,7 @@ class LiveTurn(Turn):
         self._flight.round_over()
         if Action.REFUSE in actions:
             return "", False
-        if parcel.stuck or self._must_end():
+        if parcel.stuck or self._must_end(self._journal.state):
             self.stop(Ending("cut"))
         return parcel.text, not self._stopping
 
@@ -292,67 +269,66 @@ class LiveTurn(Turn):
 
     # Cutting
 
-    def writing(self, call: ToolCall | None) -> None:
-        """Say that the model has begun to write a call's input, or with None that it has ended."""
-
-        def overdue() -> None:
-            self._writing = call
-            self._nudge()
-
-        if self._overdue:
-            self._overdue.cancel()
-        self._writing = None
-        loop = asyncio.get_running_loop()
-        self._overdue = loop.call_later(cutting.GRACE_SECONDS, overdue) if call else None
-
-    def _must_end(self) -> bool:
-        return bool(self._stopping or not self.logged or self.logged.closing)
-
-    def _cut_wanted(self) -> bool:
-        call = self._writing
-        return self._must_end() or bool(call and cutting.doomed(self._journal.draft(), call))
-
-    def _cut_due(self) -> bool:
-        return (
-            lifecycle.allows(self._phase, Signal.MESSAGE_ARRIVED)
-            and self._cut_wanted()
-            and self._flight.activity.allows_cut(urgent=self._must_end())
-        )
+    def writing(self, call: ToolCall) -> None:
+        """Say that the model has begun to write a call's input."""
+        self._flight.writing(call, when_slow=self._nudge)
 
     async def next_cut(self) -> str | None:
         """Wait to cut the request. Gives a prompt to pre-empt it, "" to interrupt, None if over."""
-
-        def over(_: object = None) -> bool:
-            return self._phase is Phase.OVER
-
         if self._phase is Phase.CUTTING:
             async with move_on_after(INTERRUPT_AGAIN_SECONDS):
-                await self._journal.until(over)
-        await self._journal.until(lambda _: over() or self._cut_due())
-        if over():
-            return None
-        self._step(Signal.MESSAGE_ARRIVED)
-        if parcel := await self._cut_in():
-            self._flight.cut()
-            self._handed += [message.trigger_id for message in parcel.messages]
-            self.signal(Signal.PREEMPTED)
-            return frame.stamp(parcel.text, self._recorder.marker)
-        self.stop(Ending("cut"))
-        return None if over() else ""
+                await self._journal.until(lambda _: self._over)
+        # As a lookout, it puts the cut for a message from this process in that message's commit.
+        self._journal.lookouts.add(self._cut_if_due)
+        try:
+            await self._journal.until(lambda desk: self._cut_if_due(desk) or self._over)
+        finally:
+            self._journal.lookouts.remove(self._cut_if_due)
+        cut, self._cut = self._cut, None
+        try:
+            parcel = await cut if cut else None
+        except StoreUnavailableError:
+            parcel = None
+            self._doubt_hand_over()
+        if not parcel:
+            self.stop(Ending("cut"))
+            return None if self._over else ""
+        self._flight.cut()
+        self._handed += [message.trigger_id for message in parcel.messages]
+        self.signal(Signal.PREEMPTED)
+        return frame.stamp(parcel.text, self._recorder.marker)
 
-    async def _cut_in(self) -> Parcel | None:
-        if call := self._writing:
+    def _must_end(self, desk: DeskState) -> bool:
+        turn = desk.runs(self.opening.seq)
+        return bool(self._stopping or not turn or turn.closing)
+
+    def _cut_wanted(self, desk: DeskState) -> bool:
+        call = self._flight.slow_to_write
+        doomed = call and cutting.doomed(self._journal.draft(desk), call)
+        return bool(doomed) or self._must_end(desk)
+
+    def _cut_if_due(self, desk: DeskState) -> bool:
+        """Whether a cut has begun, which `next_cut` must see through."""
+        if (
+            not self._cut
+            and Action.CUT in lifecycle.step(self._phase, Signal.MESSAGE_ARRIVED)[1]
+            and self._cut_wanted(desk)
+            and self._flight.activity.allows_cut(urgent=self._must_end(desk))
+        ):
+            self._step(Signal.MESSAGE_ARRIVED)
+            self._cut = self._begin_cut()
+            self._journal.head.wake()
+        return bool(self._cut)
+
+    def _begin_cut(self) -> Awaitable[Parcel | None]:
+        if call := self._flight.slow_to_write:
             self._recorder.note(partial(cutting.block_unwritten, plan=self._plan, call=call))
-        self.writing(None)
+        self._flight.written()
         for call_id, text in self._flight.stopped.items():
             self.close_call(call_id, "denied", text)
-        if self._stopping:
-            return None
-        try:
-            return await self._recorder.commit(lambda d: cutting.cut_in(d, self.opening.seq))
-        except StoreUnavailableError:
-            self._doubt_hand_over()
-            return None
+        if self._stopping:  # no prompt will follow, so it does not wait for the store
+            return asyncio.sleep(0)
+        return self._recorder.commit(lambda d: cutting.cut_in(d, self.opening.seq))
 
     # Ending
 
@@ -392,7 +368,7 @@ class LiveTurn(Turn):
             self._act(Action.CONFIRM)
         elif ending.outcome == "completed":  # structured output ends it with no further request
             self._recorder.note(handover.doubt_hooks)
-        self.writing(None)
+        self._flight.written()
         self.signal(Signal.RESULT)
         ending = replace(
             ending,
