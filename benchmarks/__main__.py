@@ -32,6 +32,7 @@ PARTS = {
         steering.writing,
         steering.instant,
         steering.long_thoughts,
+        steering.long_conversation,
         steering.quiet_round,
         streaming.delivered,
         streaming.first_word,

@@ -6,20 +6,23 @@ import statistics
 import time
 import uuid
 from contextlib import AsyncExitStack, asynccontextmanager
+from functools import partial
 from typing import NamedTuple
 
 from claude_agent_sdk import ClaudeSDKClient, HookMatcher
 
 from benchmarks.measure import Row, medians, ms, within
-from benchmarks.workloads import INSTANT, LONG_THOUGHTS, WRITING, ends
+from benchmarks.workloads import INSTANT, LONG_THOUGHTS, WRITING, Turn, ends
 from midturn import EventBus, SteeringInbox
 from midturn.claude import Desk, with_steering
-from midturn.testing import ScriptedModel
+from midturn.testing import ScriptedModel, Think
 from tests.support.floor import QUOTE, Broker, order, quote, running
 
 QUEUE, STEER, SDK_NOW, NOW = "SDK `query()`", "midturn `steer`", "SDK `now`", "midturn `now`"
 SETTLE_SECONDS = 0.35
 """Time for an order that was already on its way to reach the broker."""
+TURNS_A_CLI = 5
+"""A CLI slows down as its conversation grows. `long_conversation` measures that by itself."""
 
 
 @asynccontextmanager
@@ -101,6 +104,14 @@ class Lane:
         stale, cut = len(set(orders) - known), len(orders) - len(fills)
         return Trial(heard.at - sent, stale, cut, self._written() - before)
 
+    async def fill(self, calls):
+        """Make the conversation longer by so many calls."""
+        self.model.requests.clear()
+        self._correction, self._replies = "never said", iter([[quote(), order(0)]] * (calls // 2))
+        await self._send("work the order")
+        await self.model.request(calls // 2, timeout=120)
+        await asyncio.sleep(SETTLE_SECONDS)
+
     def _written(self):
         return sum(r.written for r in self.model.requests if self._correction not in r.text)
 
@@ -124,9 +135,15 @@ class Result(NamedTuple):
 
 async def race(turns, contenders, lanes):
     """Every contender plays every turn. All play at once, so all meet the same load."""
-    longest_first = sorted(turns, key=lambda turn: -turn.moment)  # so the lanes end together
-    left = {name: iter(longest_first) for name in contenders}
-    trials = {name: [] for name in contenders}
+    trials, size = {name: [] for name in contenders}, lanes * TURNS_A_CLI
+    for first in range(0, len(turns), size):
+        await heat(turns[first : first + size], trials, lanes)
+    return {name: Result.of(trials[name]) for name in contenders}
+
+
+async def heat(turns, trials, lanes):
+    """Play some turns on new CLIs, and add to each contender's `trials`."""
+    contenders, left = list(trials), {name: iter(turns) for name in trials}
     starting, together = asyncio.Semaphore(2), asyncio.Barrier(lanes * len(contenders))
 
     async def play(number, name):
@@ -142,7 +159,6 @@ async def race(turns, contenders, lanes):
     async with asyncio.TaskGroup() as group:
         for number, name in enumerate(contenders * lanes):
             group.create_task(play(number, name))
-    return {name: Result.of(trials[name]) for name in contenders}
 
 
 def sooner(mode, ours, queue, times=None):
@@ -173,7 +189,7 @@ async def writing(run):
 
 async def instant(run):
     turns = INSTANT.turns(run.size(240, 4), run.seed)
-    results = await race(turns, list(CONTENDERS), lanes=run.size(6, 1))
+    results = await race(turns, list(CONTENDERS), lanes=run.size(4, 1))
     queue, steer, sdk_now, now = results.values()
     yield sooner("steer", steer, queue, 2)
     yield without_overhead(turns)
@@ -201,6 +217,26 @@ async def long_thoughts(run):
     turns = LONG_THOUGHTS.turns(run.size(60, 2), run.seed)
     queue, steer = (await race(turns, [QUEUE, STEER], lanes=run.size(12, 2))).values()
     yield sooner("steer", steer, queue)
+
+
+async def long_conversation(run):
+    """`now` on a quiet machine, while the model thinks."""
+
+    async def wait(lane):
+        return (await lane.play(Turn([Think(5)], moment=0.1))).wait
+
+    async with AsyncExitStack() as stack:
+        lanes = Lane(), Lane()
+        for lane, name in zip(lanes, (NOW, SDK_NOW), strict=True):
+            await lane.open(stack, name)
+        await asyncio.sleep(SETTLE_SECONDS)
+        for calls in (0, run.size(300, 4)):
+            for lane in lanes:
+                await lane.fill(calls)
+            jobs = (partial(wait, lane) for lane in lanes)
+            ours, theirs = await medians(*jobs, rounds=run.size(15, 1))
+            what, beside = f"`now` after {calls} calls, median", f"{SDK_NOW}: {ms(theirs)}"
+            yield Row(what, ms(ours), beside, f"{ours / theirs:.2f}x the time")
 
 
 @asynccontextmanager
