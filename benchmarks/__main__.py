@@ -5,48 +5,29 @@ The exit code is 1 if a part failed or a target was missed.
 
 import argparse
 import asyncio
+import multiprocessing
+import pkgutil
 import resource
 import sys
 import tempfile
 import time
-import traceback
 from pathlib import Path
 
-from benchmarks import (
-    features,
-    gateway,
-    growth,
-    halts,
-    page,
-    runners,
-    sends,
-    steering,
-    streaming,
-    waiting,
-)
+from benchmarks import page
 from benchmarks.measure import Run
 
-PARTS = {
-    part.__name__: part
-    for part in (
-        steering.writing,
-        steering.instant,
-        steering.long_thoughts,
-        steering.long_conversation,
-        steering.quiet_round,
-        streaming.delivered,
-        streaming.first_word,
-        halts.halts,
-        runners.takeover,
-        runners.crowded_worker,
-        sends.sends,
-        gateway.gateway,
-        waiting.waiting,
-        growth.growth,
-        growth.resuming,
-        features.features,
-    )
+MODULES = {
+    "steering": ("writing", "instant", "long_thoughts", "long_conversation", "quiet_round"),
+    "streaming": ("delivered", "first_word"),
+    "halts": ("halts",),
+    "runners": ("takeover", "crowded_worker"),
+    "sends": ("sends",),
+    "gateway": ("gateway",),
+    "waiting": ("waiting",),
+    "growth": ("growth", "resuming"),
+    "features": ("features",),
 }
+PARTS = {part: f"benchmarks.{module}:{part}" for module in MODULES for part in MODULES[module]}
 
 
 async def run_part(name, arguments):
@@ -55,7 +36,7 @@ async def run_part(name, arguments):
     rows, started = [], time.monotonic()
     with tempfile.TemporaryDirectory() as folder:
         run = Run(Path(folder), arguments.seed, arguments.quick, arguments.chart)
-        async for row in PARTS[name](run):
+        async for row in pkgutil.resolve_name(PARTS[name])(run):
             print(row if rows else f"{row.HEAD}\n{row}", flush=True)
             rows.append(row)
     print(f"\n({time.monotonic() - started:.0f} s)", file=sys.stderr)
@@ -66,11 +47,13 @@ async def run_part(name, arguments):
 
 
 def passes(name, arguments):
-    try:
-        return asyncio.run(run_part(name, arguments))
-    except Exception:  # the other parts are still worth their minutes
-        traceback.print_exc()
-        return False
+    """In a process of its own, so that no part's garbage collections walk another's imports."""
+    part = multiprocessing.get_context("fork").Process(
+        target=lambda: sys.exit(not asyncio.run(run_part(name, arguments)))
+    )
+    part.start()
+    part.join()
+    return part.exitcode == 0
 
 
 def main():
@@ -86,7 +69,7 @@ def main():
         parser.error(f"there is no part {', '.join(sorted(unknown))}")
     _, most = resource.getrlimit(resource.RLIMIT_NOFILE)
     resource.setrlimit(resource.RLIMIT_NOFILE, (4096, most))
-    print(page.machine(arguments.seed))
+    print(page.machine(arguments.seed), flush=True)
     if failed := [name for name in arguments.parts or PARTS if not passes(name, arguments)]:
         sys.exit(f"\nFailed, or missed a target: {', '.join(failed)}")
 
