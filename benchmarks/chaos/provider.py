@@ -56,13 +56,13 @@ class Provider:
         if any(word in text for word in self._refused):
             return Fail(400, "This content is refused.")
         if "<summary>" in str(request.body["messages"][-2:]):
+            self.context_is_full = False
             return "<summary>Nothing of note.</summary>"
         if self.failures:
             return self.failures.pop()
         self.answered.append(request)
         steps = [self.awake, Think(0.05), *self._work(text, request.index)]
-        if self.context_is_full:
-            self.context_is_full = False
+        if self.context_is_full:  # until it is summarised, since any one reply may be cut
             steps.append(Usage(input_tokens=990_000))
         return steps
 

@@ -17,7 +17,6 @@ async def test_one_fault_of_each_kind_breaks_no_promise(request, store):
         request.getfixturevalue("needs_postgres")
     report = await run(store, seed=7, faults=plan(store, seed=7), desks=2)
     assert report["wrong"] == []
-    # Not "compactions": a `now` can cut the one reply that reports a full context.
-    signs = ["orders", "fills with no answer", "failed", "halts", "ticks"]
+    signs = ["orders", "fills with no answer", "failed", "compactions", "halts", "ticks"]
     assert [sign for sign in signs if sign not in report] == []
     assert report.get("not in the copy", 0) == (2 if store == "postgres" else 0)
