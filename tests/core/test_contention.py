@@ -9,7 +9,7 @@ import pytest
 
 from midturn import EventBus, InvalidInputError, SteeringInbox
 from midturn.bus.bus import logs_of
-from midturn.rules import controls
+from midturn.rules import holds
 from midturn.stores.line import Place
 from tests.support import postgres
 from tests.support.floor import running
@@ -41,7 +41,7 @@ async def tries(bus, rule):
 
 
 def halt(d):
-    controls.halt(d, "stop", "asha")
+    holds.halt(d, "stop", "asha")
 
 
 @pytest.mark.parametrize("way", ["direct", "strict", "pgbouncer"])

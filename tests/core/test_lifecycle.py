@@ -21,7 +21,7 @@ from midturn.base.tasks import patiently
 from midturn.claude.driver import Driver
 from midturn.claude.harness import Harness
 from midturn.hooks.tools import ToolPolicy
-from midturn.rules import accepting, controls, decisions, outcomes, owning, queue, starting
+from midturn.rules import accepting, controls, decisions, holds, outcomes, owning, queue, starting
 from midturn.turn import lifecycle
 from midturn.turn.lifecycle import Action, Phase, Signal
 from midturn.turn.runner import Runner
@@ -159,14 +159,16 @@ class TurnMachine(RuleBasedStateMachine):
             self.commit(getattr(queue, what), message.id, *words, "asha")
 
     def control(self, what):
-        if hold := self.journal.commit(getattr(controls, what), "why", "asha"):
+        if hold := self.journal.commit(
+            getattr(controls if what == "cancel" else holds, what), "why", "asha"
+        ):
             self.witness.holds[hold.id] = what, "asha"
         if what == "halt":
             self.witness.halted()
 
     def let_the_desk_go_on(self):
         while self.witness.holds:
-            self.journal.commit(controls.resume, self.witness.holds.popitem()[0], "risk")
+            self.journal.commit(holds.resume, self.witness.holds.popitem()[0], "risk")
         while self.witness.unknown:
             self.journal.commit(outcomes.reconcile, self.witness.unknown.pop(), "filled", "risk")
         for call_id in self.desk.approvals:

@@ -7,7 +7,7 @@ import pytest
 from midturn import EventBus, InvalidInputError, SteeringInbox
 from midturn.base.names import FLOOR
 from midturn.bus.bus import logs_of
-from midturn.rules import controls
+from midturn.rules import holds
 from tests.support import floor
 
 
@@ -64,5 +64,5 @@ async def test_of_racing_creators_one_spelling_wins(location):
 
 
 async def test_floor_is_no_desk(bus):
-    await logs_of(bus).journal(FLOOR).run(lambda d: controls.halt(d, "closed", "asha"))
+    await logs_of(bus).journal(FLOOR).run(lambda d: holds.halt(d, "closed", "asha"))
     assert await bus.desks() == []

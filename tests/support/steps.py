@@ -16,6 +16,7 @@ from midturn.rules import (
     finalizer,
     gate,
     handover,
+    holds,
     outcomes,
     owning,
     queue,
@@ -153,9 +154,9 @@ class DeskSteps(RuleBasedStateMachine):
             self.afresh = True
             return
         if what == "floor":
-            hold = self.on_floor(controls.halt, "why", by)
+            hold = self.on_floor(holds.halt, "why", by)
         else:
-            hold = self.run(getattr(controls, what), "why", by)
+            hold = self.run(getattr(controls if what == "cancel" else holds, what), "why", by)
         if hold:
             assert self.witness.holds.setdefault(hold.id, (what, by)) == (what, by)
             assert list(self.witness.holds.values()).count((what, by)) == 1
@@ -165,7 +166,7 @@ class DeskSteps(RuleBasedStateMachine):
     def on_floor(self, a_rule, *args):
         hold = a_rule(d := self.draft(self.floor), *args)
         self.floor = d.desk
-        self.run(controls.follow_floor, self.floor, halting=hold)
+        self.run(holds.follow_floor, self.floor, halting=hold)
         return hold
 
     @precondition(lambda self: self.witness.holds)
@@ -173,17 +174,17 @@ class DeskSteps(RuleBasedStateMachine):
     def resume(self, by):
         whose = {placed: hold_id for hold_id, placed in self.witness.holds.items()}
         own = whose.get(("pause", by)) or whose.get(("halt", by))
-        assert isinstance(self.run(controls.resume, None, by), MidturnError) == (not own)
+        assert isinstance(self.run(holds.resume, None, by), MidturnError) == (not own)
         self.witness.holds.pop(own, None)
 
     @precondition(lambda self: self.witness.holds)
     @rule()
     def lift_each_hold_by_name(self):
         for hold_id, (what, _) in list(self.witness.holds.items()):
-            refusal = self.run(controls.resume, hold_id, "risk")
+            refusal = self.run(holds.resume, hold_id, "risk")
             assert bool(refusal) == (what == "floor")
             if refusal:
-                self.on_floor(controls.resume, hold_id, "risk")
+                self.on_floor(holds.resume, hold_id, "risk")
             del self.witness.holds[hold_id]
             self.the_holds_are_those_that_nobody_lifted()
 

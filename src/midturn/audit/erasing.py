@@ -17,7 +17,7 @@ from midturn.base.tasks import move_on_after, uninterrupted
 from midturn.base.validation import LABEL, parse, same_person
 from midturn.bus.bus import EventBus, logs_of
 from midturn.bus.transcripts import erase_transcripts
-from midturn.rules import controls
+from midturn.rules import holds
 from midturn.rules.draft import Draft
 from midturn.stores.deleting import Deleter
 from midturn.stores.folder import erase_folder
@@ -85,12 +85,12 @@ def _halt_or_erase(d: Draft, by: str, lapsed: str | None) -> tuple[Erasure, str 
     turn, owner, through = d.desk.turn, d.desk.owner, d.desk.seq
     if turn and owner not in (None, lapsed):
         if not (turn.cancel and d.desk.paused):
-            controls.halt(d, "the desk is being erased", by)
+            holds.halt(d, "the desk is being erased", by)
         return None
     others = [h for h in d.desk.holds.values() if not h.floor and not same_person(h.by, by)]
     erased = d.emit(payloads.Erased, through=through, hash=d.desk.hash, by=by)
     for hold in others:  # a hold ends only when it is lifted; its reason is text, and goes
-        (controls.halt if hold.kind == "halt" else controls.pause)(d, "", hold.by)
+        (holds.halt if hold.kind == "halt" else holds.pause)(d, "", hold.by)
     return Erasure(through, f"{erased.seq}:{erased.hash}"), owner
 
 

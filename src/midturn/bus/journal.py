@@ -20,7 +20,7 @@ from midturn.bus import snapshots, telemetry
 from midturn.bus.changes import PAGE
 from midturn.bus.committer import Committer
 from midturn.bus.folding import Folding
-from midturn.rules import controls
+from midturn.rules import holds
 from midturn.rules.draft import Draft
 from midturn.rules.state import DeskState
 from midturn.stores.base import Append, Work
@@ -139,7 +139,7 @@ class Journal:
         blobs: dict[str, bytes] = {}
         if self._must_halt:
             draft = self.draft()
-            controls.halt(draft, LOST_EVENTS[: draft.settings.max_text_bytes], "midturn")
+            holds.halt(draft, LOST_EVENTS[: draft.settings.max_text_bytes], "midturn")
             state, drafts, entries = draft.desk, [draft], draft.entries.copy()
         for command in self._queue:  # a lookout may add to it
             if command.answer.cancelled():

@@ -112,7 +112,7 @@ class Desk:
                 await stop(observer)
 
     async def _pass_on_messages(self, drained: asyncio.Future[None]) -> None:
-        async for message in self._harness.messages(drained):
+        async for message in self._harness.backlog.until(drained):
             if self._on_message:
                 try:
                     await host.call(self.inbox.name, self._on_message, message)

@@ -47,7 +47,7 @@ async def run_turn(
         )
     driver = Driver(harness, live)
     task = live.drive(lambda: driver.run_on(client))
-    async for message in harness.messages(task):
+    async for message in harness.backlog.until(task):
         if every_result or not isinstance(message, ResultMessage):
             yield message
     if driver.result and not every_result:

@@ -1,15 +1,13 @@
 """What `with_steering` hangs on a set of options, and `run_turn` finds there again."""
 
-import asyncio
-from collections import deque
-from collections.abc import AsyncIterator
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from claude_agent_sdk import ClaudeAgentOptions, ClaudeSDKClient, Message, StreamEvent
+from claude_agent_sdk import ClaudeAgentOptions, ClaudeSDKClient
 
 from midturn.base.errors import SetupError
+from midturn.claude.backlog import Backlog
 from midturn.claude.calls import FollowedCalls
 from midturn.claude.checks import HostChecks
 from midturn.claude.link import Link
@@ -23,8 +21,6 @@ NO_HOOKS = (
     "the CLI runs no hooks, so nothing could stop a call. Do not start it with --bare or "
     "CLAUDE_CODE_SIMPLE"
 )
-BACKLOG = 10_000
-"""How many SDK messages may wait for the host. Past that it loses the oldest; the log has all."""
 
 
 class Harness:
@@ -38,9 +34,7 @@ class Harness:
         asks = options.can_use_tool or options.permission_prompt_tool_name
         decides = bool(asks) or "PermissionRequest" in (options.hooks or {})
         self.checks = HostChecks(self.hooks, host_decides=decides)
-        self._backlog: deque[Message] = deque(maxlen=BACKLOG)
-        self._arrived = asyncio.Event()
-        self._partial_messages = options.include_partial_messages
+        self.backlog = Backlog(partial_messages=options.include_partial_messages)
         self._link: Link | None = None
         self._connection: object = None
         self._conversation: object = None
@@ -62,21 +56,6 @@ class Harness:
         self.checks.forget([call["tool_use_id"] for call in data["tool_calls"]])
         return await self.hooks.post_tool_batch(data)
 
-    def _observe(self, message: Message) -> None:
-        if self._partial_messages or not isinstance(message, StreamEvent):
-            self._backlog.append(message)
-            self._arrived.set()
-
-    async def messages(self, end: asyncio.Future[Any]) -> AsyncIterator[Message]:
-        """The SDK's messages for the host, until `end` is done and none is left."""
-        end.add_done_callback(lambda _: self._arrived.set())
-        while self._backlog or not end.done():
-            if self._backlog:
-                yield self._backlog.popleft()
-            else:
-                self._arrived.clear()
-                await self._arrived.wait()
-
     # Connections
 
     def is_stale(self, desk: DeskState) -> bool:
@@ -95,7 +74,7 @@ class Harness:
         )
         self._link = None
         await self._check_hooks(client)
-        self._link = Link(client, self.runner, self.tools, self._observe)
+        self._link = Link(client, self.runner, self.tools, self.backlog.add)
         return self._link
 
     async def link_for(self, client: ClaudeSDKClient) -> tuple[Link, bool]:

@@ -9,7 +9,7 @@ from midturn.base.names import FLOOR
 from midturn.base.validation import LABEL, TEXT, parse
 from midturn.bus.bus import EventBus, logs_of
 from midturn.inbox import looking
-from midturn.rules import controls, describing
+from midturn.rules import describing, holds
 from midturn.values.views import FloorOverview, Hold
 
 T = TypeVar("T")
@@ -35,7 +35,7 @@ class Floor:
         """
         by, reason = parse(LABEL, sender, "sender"), parse(TEXT, reason, "reason")
         journal = logs_of(self.bus).journal(FLOOR)
-        hold = await journal.run(lambda d: controls.halt(d, reason, by))
+        hold = await journal.run(lambda d: holds.halt(d, reason, by))
         await self._tell_desks(by, hold)
         return hold
 
@@ -52,7 +52,7 @@ class Floor:
         """
         by = parse(LABEL, sender, "sender")
         which = hold_id if hold_id is None else parse(LABEL, hold_id, "hold_id").lower()
-        await logs_of(self.bus).journal(FLOOR).run(lambda d: controls.resume(d, which, by))
+        await logs_of(self.bus).journal(FLOOR).run(lambda d: holds.resume(d, which, by))
         await self._tell_desks(by, None)
 
     async def holds(self) -> list[Hold]:
@@ -67,9 +67,7 @@ class Floor:
 
     async def _tell_desks(self, by: str, halting: Hold | None) -> None:
         logs = logs_of(self.bus)
-        rule = partial(
-            controls.follow_floor, floor=logs.journal(FLOOR).state, halting=halting, by=by
-        )
+        rule = partial(holds.follow_floor, floor=logs.journal(FLOOR).state, halting=halting, by=by)
         await self._each_desk(lambda name: logs.journal(name).run(rule))
 
     async def _each_desk(self, job: Callable[[str], Awaitable[T]]) -> list[T]:

@@ -25,6 +25,7 @@ from midturn.rules import (
     frame,
     gate,
     handover,
+    holds,
     outcomes,
     queue,
 )
@@ -268,7 +269,7 @@ class SteeringInbox:
 
     async def pause(self, *, reason: str = "", sender: str = "user") -> Hold:
         """Keep every call at the gate and start no turn, across restarts, until `resume`."""
-        return await self._control(controls.pause, sender, parse(TEXT, reason, "reason"))
+        return await self._control(holds.pause, sender, parse(TEXT, reason, "reason"))
 
     async def halt(self, *, reason: str = "", sender: str = "user") -> Hold:
         """Pause the desk, end its turn, and cancel all that waits but notes and pins.
@@ -276,7 +277,7 @@ class SteeringInbox:
         Raises:
             NotFoundError: The desk has no log.
         """
-        return await self._stop(controls.halt, reason, sender)
+        return await self._stop(holds.halt, reason, sender)
 
     async def resume(self, hold_id: str | None = None, *, sender: str = "user") -> None:
         """Lift one hold: `hold_id`, or else the pause of `sender`, or else their halt.
@@ -286,7 +287,7 @@ class SteeringInbox:
             NotFoundError: The desk has no such hold.
         """
         which = hold_id if hold_id is None else parse(LABEL, hold_id, "hold_id").lower()
-        await self._control(controls.resume, sender, which)
+        await self._control(holds.resume, sender, which)
 
     async def approve(self, call_id: str, *, sender: str = "user") -> None:
         """Let the call `call_id` run.

@@ -13,7 +13,7 @@ from datetime import datetime, timedelta
 
 from pydantic import JsonValue
 
-from midturn.rules import controls
+from midturn.rules import holds
 from midturn.rules.draft import Draft
 from midturn.rules.outcomes import Ended, end_call
 from midturn.rules.queue import requeue, settle
@@ -74,7 +74,7 @@ def end_turn(d: Draft, turn_seq: int, ending: Ending) -> None:
         else:
             _try_again(d, message, outcome, ending)
     for pin in (m for m in handed if m.mode == "pin" and m.trigger_id not in d.desk.messages):
-        controls.pause(d, f"the pin {pin.replaces!r} could not be given to the model", "midturn")
+        holds.pause(d, f"the pin {pin.replaces!r} could not be given to the model", "midturn")
     announce_missed(d)
     probe_next, exhausted = (None, False) if blamed else _next_probe(d, turn, outcome, ending)
     waits = exhausted or outcome in ("api_error", "crashed")

@@ -8,7 +8,7 @@ from midturn.base.names import FLOOR
 from midturn.base.tasks import log, move_on_after, patiently, race
 from midturn.bus import archive
 from midturn.bus.bus import EventBus
-from midturn.rules import controls, outcomes, queue
+from midturn.rules import holds, outcomes, queue
 from midturn.rules.state import DeskState, Message
 from midturn.turn import host
 from midturn.turn.host import Host
@@ -49,7 +49,7 @@ class Chores:
     async def follow_floor(self) -> None:
         """Copy the floor's holds. The floor is read again afterwards, in case one was lifted."""
         while (floor := await self._floor.refresh()).seq != self._floor_seq:
-            await self._recorder.commit(partial(controls.follow_floor, floor=floor))
+            await self._recorder.commit(partial(holds.follow_floor, floor=floor))
             self._floor_seq = floor.seq
 
     async def _watch_floor(self) -> None:
