@@ -159,9 +159,8 @@ class TurnMachine(RuleBasedStateMachine):
             self.commit(getattr(queue, what), message.id, *words, "asha")
 
     def control(self, what):
-        if hold := self.journal.commit(
-            getattr(controls if what == "cancel" else holds, what), "why", "asha"
-        ):
+        a_rule = controls.cancel if what == "cancel" else getattr(holds, what)
+        if hold := self.journal.commit(a_rule, "why", "asha"):
             self.witness.holds[hold.id] = what, "asha"
         if what == "halt":
             self.witness.halted()

@@ -7,10 +7,22 @@ from contextlib import aclosing
 import pytest
 from claude_agent_sdk import ClaudeSDKClient, ResultMessage, tool
 
-from midturn import Attachment
+from midturn import Attachment, StoreUnavailableError
+from midturn.bus.bus import logs_of
 from midturn.claude import run_turn, with_steering
 from midturn.testing import Call
-from tests.support.floor import AGENTS, Broker, delegate, final, order, pdf, png, quote, two_agents
+from tests.support.floor import (
+    AGENTS,
+    Broker,
+    delegate,
+    final,
+    order,
+    pdf,
+    png,
+    quote,
+    store_down,
+    two_agents,
+)
 
 VOICE = Attachment(media_type="audio/ogg", data=b"OggS fifty")
 
@@ -22,6 +34,24 @@ async def test_now_cuts_thinking_and_both_senders_get_the_answer(scene):
         assert await s.states() == ["answered"] * 2
         assert (await final(s.inbox, s.receipts[0])).reply == "held off"
         assert s.conversation.count("buy 500") == 1
+
+
+async def test_now_from_the_runners_process_is_handed_over_by_the_time_it_is_stored(scene):
+    async with scene([asyncio.Event()]) as s:
+        await s.event("delivered")
+        receipt = await s.send("hold off", mode="now")
+        desk = logs_of(s.inbox.bus).journal(s.inbox.name).state
+        assert desk.messages[receipt.trigger_id].state == "handed"
+        assert await s.states() == ["answered"] * 2
+
+
+async def test_now_that_the_store_refuses_never_reaches_the_model_and_the_work_goes_on(scene):
+    async with scene([asyncio.Event(), order(500)]) as s:
+        await s.event("delivered")
+        with store_down(s.location), pytest.raises(StoreUnavailableError):
+            await s.send("hold off", mode="now")
+        assert await s.states() == ["answered"]
+        assert ("hold off" in s.conversation, s.broker.orders) == (False, [500])
 
 
 @pytest.mark.parametrize("files", [[], [png()]], ids=["text", "image"])
