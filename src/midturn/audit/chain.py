@@ -42,6 +42,7 @@ class Chain:
         return head_of(self._last) if self._last else ""
 
     def feed(self, event: AnyEvent) -> None:
+        """Check the next `event` against its hash and the one before it."""
         last, self._last = self._last, event
         first = self._first = self._first or event
         self.events += 1
@@ -64,6 +65,7 @@ class Chain:
         self._start_is_explained = True
 
     def fault(self, text: str) -> None:
+        """Add a fault that was found elsewhere, in the words of `text`."""
         if len(self._faults) < MAX_FAULTS:
             self._faults.append(text)
 

@@ -20,7 +20,7 @@ _FROM_PAYLOAD = ("trigger_id", "sender", "text", "state", "call_id", "tool_name"
 
 
 def to_cloudevent(event: Event) -> dict[str, Any]:
-    """CloudEvents 1.0, in its JSON format.
+    """An `event` as CloudEvents 1.0, in its JSON format.
 
     `body` holds the bytes that were hashed, and every other attribute follows from them. So the
     chain covers the whole envelope, and no two events share an `id`, whatever their stores.
@@ -47,7 +47,7 @@ def to_cloudevent(event: Event) -> dict[str, Any]:
 
 
 def write_cloudevents(file: TextIO) -> Exporter:
-    """One to a line, in ASCII, so that no character can act on a terminal or split a line."""
+    """Writes to `file` one event a line, in ASCII, so that none can act on a terminal."""
     return lambda event: file.write(json.dumps(to_cloudevent(event)) + "\n")
 
 

@@ -52,6 +52,8 @@ class Order(BaseModel):
 
 
 class Delivery(BaseModel):
+    """The first time that the model read a message."""
+
     type: Literal["delivery"] = "delivery"
     message: Instruction
     seconds: float
@@ -85,6 +87,8 @@ class Day(BaseModel):
 
 
 class Summary(BaseModel):
+    """The last finding of a report. The log is good if there are no `faults`."""
+
     type: Literal["summary"] = "summary"
     events: int
     final_states: dict[str, int]

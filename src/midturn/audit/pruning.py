@@ -51,7 +51,7 @@ class _Cut:
 
 
 async def preview_prune(bus: EventBus, desk: str, before: datetime) -> Pruning:
-    """Say what `prune` would drop, given the same arguments, and change nothing."""
+    """Say what `prune` would drop from `desk` with the same `before`, and change nothing."""
     cut, spared = await _find_cut(bus, desk := desk_name(desk), before, None)
     if not cut:
         return Pruning(spared=spared)

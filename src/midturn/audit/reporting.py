@@ -92,7 +92,7 @@ class Audit:
         return self._step(event)
 
     def feed(self, event: AnyEvent) -> Order | Delivery | Step | None:
-        """An order is given once its outcome is in the log."""
+        """The finding that the next `event` completes. An order is one once it has an outcome."""
         try:
             self.chain.feed(event)
             step = self._step(event)

@@ -73,7 +73,7 @@ class EventBus:
     async def replay(
         self, desk: str | None = None, after: int = 0
     ) -> AsyncGenerator[AnyEvent, None]:
-        """Yield the events so far, as `subscribe` does with the same arguments, and then end."""
+        """Yield the events so far, and then end. `desk` and `after` are those of `subscribe`."""
         desk = None if desk is None else desk_name(desk)
         while page := await logs_of(self).store.page(desk, after, PAGE):
             for event in page:

@@ -33,9 +33,14 @@ LAST_MESSAGES_SECONDS = 2
 class Desk:
     """Runs a desk's turns, through API errors, rejected content, crashes and restarts.
 
-    It takes the arguments of `with_steering`, and:
-
     Args:
+        inbox: The desk.
+        options: Yours, without `resume`, `continue_conversation` or `session_id`.
+        read_only: The tools without side effects, by name or glob. All others have them.
+        approve: The tools whose calls wait for `inbox.approve`, or a function of the `ToolCall`.
+        transcribe: Turns a voice note into text.
+        reconcile: Finds out what became of a call that got no answer, or returns None.
+        context: Gives text, such as the positions, that opens each turn and is logged with it.
         on_message: Is given every SDK message, in order, and may be async. It runs beside the
             desk, so a slow one delays nothing. `current_desk()` names the desk.
     """

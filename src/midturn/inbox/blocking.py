@@ -18,7 +18,8 @@ T = TypeVar("T")
 class BlockingBus:
     """An `EventBus` on a thread of its own. Open it once in a process, after any fork.
 
-    Any number of threads may share it, and their sends share commits:
+    `location` is a SQLite file or a `postgresql://` URL. Any number of threads may share it, and
+    their sends share commits:
 
         with BlockingBus("desks.db") as desks:
             receipt = desks.call(desks.inbox("equities").send, "make it 50", sender="asha")
@@ -38,10 +39,11 @@ class BlockingBus:
         self._stack.close()
 
     def inbox(self, name: str) -> SteeringInbox:
+        """The inbox of the desk `name`. Pass its methods to `call`."""
         return SteeringInbox(self.bus, name)
 
     def call(self, method: Callable[P, Awaitable[T]], /, *args: P.args, **kwargs: P.kwargs) -> T:
-        """Run an async method of an inbox or of `bus`, and return or raise what it does."""
+        """Run an async `method` of an inbox or of `bus`, with `args` and `kwargs`, and wait."""
         if os.getpid() != self._pid:
             raise RuntimeError(
                 "This BlockingBus was opened before a fork. Open one in each worker."

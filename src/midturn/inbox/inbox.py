@@ -52,8 +52,9 @@ class SteeringInbox:
     """One desk's messages. Make as many as you like, in any process: they share the desk's log.
 
     In every method, `sender` is who the log and the model are told is acting, and `trigger_id` is
-    a message's id, from its receipt. Any method may raise `StoreUnavailableError`, or
-    `InvalidInputError`, in which case nothing was stored.
+    a message's id, from its receipt. A `reason` is logged, and shown to those whom it affects. Any
+    method may raise `StoreUnavailableError`, or `InvalidInputError`, in which case nothing was
+    stored.
 
     Args:
         bus: An open `EventBus`.
@@ -134,7 +135,10 @@ class SteeringInbox:
         return await self._add(parse(_TRIGGER, dict(trigger)), saw_turn=saw_turn)
 
     async def redirect(self, text: str, *, sender: str = "user", **fields: Any) -> Receipt:
-        """`cancel` and `send` in one append, even when the inbox is full. Takes `send`'s fields."""
+        """Cancel the work and send `text` in its place, even when the inbox is full.
+
+        Both are one append. `fields` are the other arguments of `send`.
+        """
         given = {name: value for name, value in fields.items() if value is not None}
         trigger = parse(_TRIGGER, {"text": text, "sender": sender, **given})
         return await self._add(trigger, controls.redirect)
@@ -255,7 +259,7 @@ class SteeringInbox:
         chosen = {m.trigger_id for m in await self.pending() if not (keep and keep(m))}
         return await self._control(queue.discard, sender, chosen)
 
-    # Controls. Each `reason` is logged, and shown to those whom it affects.
+    # Controls
 
     async def cancel(self, *, reason: str = "", sender: str = "user") -> None:
         """End the running turn as soon as no side effect runs, and cancel `sender`'s unread steers.
@@ -299,7 +303,7 @@ class SteeringInbox:
         await self._control(decisions.decide, sender, parse(LABEL, call_id, "call_id"), True, "")
 
     async def reject(self, call_id: str, *, reason: str = "", sender: str = "user") -> None:
-        """Deny a call that waits for approval, and tell the model why. Raises as `approve` does."""
+        """Deny the call `call_id`, and tell the model the `reason`. Raises as `approve` does."""
         call_id, reason = parse(LABEL, call_id, "call_id"), parse(TEXT, reason, "reason")
         await self._control(decisions.decide, sender, call_id, False, reason)
 

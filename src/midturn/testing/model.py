@@ -45,15 +45,18 @@ class ScriptedModel:
             raise self._errors[0]
 
     def options(self, **overrides: Any) -> ClaudeAgentOptions:
-        """SDK options for this model: a dummy key, a throwaway config folder, no built-in tools."""
+        """SDK options for this model: a dummy key, a throwaway config folder, no built-in tools.
+
+        `overrides` are further arguments of `ClaudeAgentOptions`.
+        """
         return sealed_options(self.url, Path(self._home.name), **overrides)
 
     async def request(self, index: int, timeout: float = 30) -> Request:
-        """Wait for a request, counting from 0."""
+        """Wait up to `timeout` seconds for the request `index`, counting from 0."""
         return await self._first(lambda r: r.index == index, f"request {index}", timeout)
 
     async def heard(self, text: str, timeout: float = 30) -> Request:
-        """Wait for the first request that holds `text`."""
+        """Wait up to `timeout` seconds for the first request that holds `text`."""
         return await self._first(lambda r: text in r.text, repr(text[:80]), timeout)
 
     async def _first(self, wanted: Callable[[Request], bool], what: str, timeout: float) -> Request:
