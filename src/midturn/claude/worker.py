@@ -33,7 +33,10 @@ from midturn.values.events import AnyEvent, EventKind
 
 Recipe = ClaudeAgentOptions | Desk | None
 Factory = Callable[[str], Recipe | Awaitable[Recipe]]
+Owners = dict[str, str | None]
+"""The desks that have work, each with its owner."""
 
+NOBODY = Living(set(), 0)
 SCAN_SECONDS = 0.25
 STALE_SECONDS = 1.0
 """The longest that a due timer goes unnoticed."""
@@ -120,26 +123,29 @@ class Worker:
     async def _scan(self) -> None:
         """A busy store is not read after every commit, nor a long list of desks on every round."""
         head, table = self._logs.changes.head(None), LeaseTable(self._logs.store)
-        leases, owners = self._logs.leases, dict[str, str | None]()
-        position, living, cost, stale_at = 0, Living(set(), 0), 0.0, 0.0
+        owners: Owners = {}
+        position, living, cost, stale_at = 0, NOBODY, 0.0, 0.0
         while True:
-            stale = head.value != position or time.monotonic() >= stale_at
-            who_lives = partial(leases.living, owners.values())
-            if stale or (owners and await patiently(who_lives) != living):
+            changed = await self._living(owners) != living or head.value != position
+            if changed or time.monotonic() >= stale_at:
                 position, started = head.value, time.monotonic()
                 owners = await patiently(partial(table.desks_with_work, datetime.now(UTC)))
                 cost = time.monotonic() - started
                 stale_at = started + min(50 * cost, STALE_SECONDS)
-                if owners:
-                    living = await patiently(partial(leases.living, owners.values()))
-                self._line_up(owners, living)
+                self._line_up(owners, living := await self._living(owners))
             self._changed.set()
             await asyncio.sleep(pause := min(max(0.01, 5 * cost), SCAN_SECONDS))
             if head.value == position:
                 async with move_on_after(SCAN_SECONDS - pause):
                     await head.woken()
 
-    def _line_up(self, owners: dict[str, str | None], living: Living) -> None:
+    async def _living(self, owners: Owners) -> Living:
+        """While no desk has work, it does not matter who is alive."""
+        if not owners:
+            return NOBODY
+        return await patiently(partial(self._logs.leases.living, owners.values()))
+
+    def _line_up(self, owners: Owners, living: Living) -> None:
         unserved = dict.fromkeys(
             name for name, owner in owners.items() if owner not in living.runners
         )
