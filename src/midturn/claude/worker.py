@@ -126,13 +126,14 @@ class Worker:
         owners: Owners = {}
         position, living, cost, stale_at = 0, NOBODY, 0.0, 0.0
         while True:
-            changed = await self._living(owners) != living or head.value != position
-            if changed or time.monotonic() >= stale_at:
-                position, started = head.value, time.monotonic()
+            latest = await self._living(owners)
+            if (head.value, latest) != (position, living) or time.monotonic() >= stale_at:
+                position, started, earlier = head.value, time.monotonic(), owners
                 owners = await patiently(partial(table.desks_with_work, datetime.now(UTC)))
                 cost = time.monotonic() - started
                 stale_at = started + min(50 * cost, STALE_SECONDS)
-                self._line_up(owners, living := await self._living(owners))
+                living = latest if owners == earlier else await self._living(owners)
+                self._line_up(owners, living)
             self._changed.set()
             await asyncio.sleep(pause := min(max(0.01, 5 * cost), SCAN_SECONDS))
             if head.value == position:

@@ -61,9 +61,10 @@ class Floor:
 
     async def overview(self) -> FloorOverview:
         """Every desk as it is now."""
+        floor = logs_of(self.bus).journal(FLOOR)  # `situations` brings it up to date
         desks = await self._each_desk(partial(looking.current, self.bus))
         views = [*map(describing.overview, await looking.situations(self.bus, desks))]
-        return FloorOverview(holds=await self.holds(), desks=views)
+        return FloorOverview(holds=list(floor.state.holds.values()), desks=views)
 
     async def _tell_desks(self, by: str, halting: Hold | None) -> None:
         logs = logs_of(self.bus)
